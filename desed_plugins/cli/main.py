@@ -1,0 +1,116 @@
+"""The commands."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from desed_plugins import __version__
+from desed_plugins.errors import EXIT_CODE, UserError
+from desed_plugins.messages import say
+
+app = typer.Typer(
+    help=f"RCT and Background Domain Switch for the unmodified DCASE Task 4 baseline. Version {__version__}.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Plugins = Annotated[
+    list[str] | None,
+    typer.Option("--plugins", metavar="A,B", help="Plugins or bundles, or none. Default: the config's."),
+]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="PLUGIN.OPTION=VALUE", help="Set an option. Repeatable.")
+]
+
+
+def _spellings(name: str) -> tuple[str, str]:
+    """DESED_task's underscores, and the usual hyphens."""
+    return f"--{name}", f"--{name.replace('_', '-')}"
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def run(
+    context: typer.Context, script: Path, plugins: Plugins = None, assignments: Assignments = None
+) -> None:
+    """Run a host's training script with plugins.
+
+    All other flags are the script's own; -h lists them. The script runs in its own folder.
+    """
+    from desed_plugins.core.selection import PluginRequest
+    from desed_plugins.hosts.launcher import run_script
+
+    run_script(script, context.args, PluginRequest.from_flags(plugins, assignments))
+
+
+@app.command()
+def train(
+    config: Path,
+    plugins: Plugins = None,
+    assignments: Assignments = None,
+    log_dir: Annotated[
+        Path, typer.Option(*_spellings("log_dir"), help="Each run gets a version_N folder here.")
+    ] = Path("exp/embedded"),
+    gpus: Annotated[int | None, typer.Option(min=0, max=1, help="Default: 1 if there is one.")] = None,
+    strong_real: Annotated[
+        bool, typer.Option(*_spellings("strong_real"), help="Add the real, strongly labelled clips.")
+    ] = False,
+    resume: Annotated[
+        Path | None, typer.Option(*_spellings("resume_from_checkpoint"), help="Go on training from here.")
+    ] = None,
+    test: Annotated[
+        Path | None, typer.Option(*_spellings("test_from_checkpoint"), help="Only test this checkpoint.")
+    ] = None,
+) -> None:
+    """Train and test with the embedded mean-teacher trainer."""
+    from desed_plugins.settings import read_yaml
+
+    if resume and test:
+        raise UserError("Give --resume_from_checkpoint or --test_from_checkpoint, not both.")
+    settings = read_yaml(config)
+
+    from desed_plugins.builtin.script import Flags
+    from desed_plugins.core.selection import PluginRequest
+    from desed_plugins.experiments import training
+
+    flags = Flags(log_dir, gpus, strong_real, resume, test)
+    training.train(settings, PluginRequest.from_flags(plugins, assignments), flags, source=str(config))
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, typer.Option(help="A new or empty folder. Default: ./demo.")] = None,
+    soundbank: Annotated[
+        Path | None, typer.Option(exists=True, file_okay=False, help="Recordings, one folder a class.")
+    ] = None,
+    backgrounds: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The soundbank's folders that are backgrounds.")
+    ] = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="Train for another number of epochs.")] = None,
+) -> None:
+    """Make soundscapes, and train without and with rct,bds."""
+    from desed_plugins.cli.printing import print_demo
+    from desed_plugins.experiments.demo import run_demo
+
+    names = None if backgrounds is None else [name.strip() for name in backgrounds.split(",") if name.strip()]
+    result = run_demo(out, soundbank, names, epochs)
+    print_demo(result.records, result.picture, result.config)
+
+
+@app.command("plugins")
+def list_plugins() -> None:
+    """List the installed plugins, each with its options."""
+    from desed_plugins.cli.printing import print_plugins
+
+    print_plugins()
+
+
+def main() -> None:
+    try:
+        app(prog_name="desed-plugins")
+    except UserError as error:
+        say(f"Error: {error}")
+        sys.exit(EXIT_CODE)

@@ -1,0 +1,72 @@
+"""Tables for the terminal."""
+
+import inspect
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from desed_plugins.core.plugin import Bundle, Plugin
+from desed_plugins.core.record import RunRecord
+from desed_plugins.core.registry import PLUGINS, WARPS
+
+# Names come from users and from other packages, so nothing is read as markup.
+console = Console(markup=False, emoji=False, highlight=False)
+
+
+def print_plugins() -> None:
+    entries = {name: PLUGINS.load(name) for name in PLUGINS.names()}
+    bundles = {name: entry for name, entry in entries.items() if isinstance(entry, Bundle)}
+    for name in sorted(entries.keys() - bundles, key=lambda name: (entries[name].stage, name)):
+        _heading(name, (inspect.getdoc(entries[name]) or "").partition("\n")[0])
+        console.print(Padding(_options(entries[name]), (0, 0, 1, 2), expand=False))
+    for name, bundle in bundles.items():
+        _heading(name, bundle.summary)
+        presets = [
+            f"{member}.{key}={_typed(value)}"
+            for member, it in bundle.members.items()
+            for key, value in it.items()
+        ]
+        console.print("  " + " --set ".join([f"--plugins {','.join(bundle.members)}", *presets]) + "\n")
+    console.print(f"Warps for random_warp.methods: {', '.join(WARPS.names())}")
+
+
+def print_demo(records: Mapping[str, RunRecord], picture: Path, config: Path) -> None:
+    table = Table("run", "model", "PSDS1", "PSDS2", "convention", "training", box=box.SIMPLE_HEAD)
+    for name, record in records.items():
+        for score in record.scores:
+            figures = (f"{score[key]:.3f}" for key in ("psds1", "psds2"))
+            table.add_row(
+                name, score["model"], *figures, score["convention"], f"{record.time_s['train']:.0f} s"
+            )
+    console.print(table)
+    print("One seed on a small set: this shows that training works, not how much the plugins gain.")
+    print(f"What the plugins did to a clip: {picture}")
+    print(f"Try others: desed-plugins train {shlex.quote(str(config))} --plugins bi_bds")
+
+
+def _heading(name: str, summary: str) -> None:
+    console.print(Text.assemble((name, "bold"), "  ", summary))
+
+
+def _options(plugin: type[Plugin]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    for name, field in plugin.model_fields.items():
+        default = (
+            "(required)" if field.is_required() else _typed(field.get_default(call_default_factory=True))
+        )
+        table.add_row(f"{name}={default}", field.description or "")
+    return table
+
+
+def _typed(value: Any) -> str:
+    """As one would write it after --set."""
+    if isinstance(value, tuple | list):
+        return ",".join(map(str, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)

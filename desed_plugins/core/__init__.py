@@ -1,0 +1,1 @@
+"""What plugins and hosts agree on: batches, views, hooks, and the pipeline that calls them."""

@@ -1,0 +1,75 @@
+"""A training batch, as plugins see it on any host."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """How the host lays a clip out in samples, input (mel) frames and label frames."""
+
+    sample_rate: int
+    n_samples: int
+    hop_length: int
+    pooling: int
+    """Input frames in one label frame."""
+    n_mels: int
+
+    @property
+    def duration_s(self) -> float:
+        return self.n_samples / self.sample_rate
+
+    @property
+    def label_hop_length(self) -> int:
+        return self.hop_length * self.pooling
+
+    @property
+    def n_label_frames(self) -> int:
+        return self.n_samples // self.label_hop_length
+
+
+class Supervision(Enum):
+    STRONG = "strong"
+    WEAK = "weak"
+    UNLABELLED = "unlabelled"
+
+
+@dataclass(frozen=True)
+class Group:
+    """Adjacent rows of a batch that are labelled in the same way."""
+
+    supervision: Supervision
+    start: int
+    size: int
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.start, self.start + self.size)
+
+
+def lay_out(sizes: Iterable[tuple[Supervision, int]]) -> tuple[Group, ...]:
+    """Groups of the given sizes, one after another. Empty ones are left out."""
+    groups, start = [], 0
+    for supervision, size in sizes:
+        if size:
+            groups.append(Group(supervision, start, size))
+        start += size
+    return tuple(groups)
+
+
+@dataclass
+class Batch:
+    """One step's clips. The step owns it: a hook may replace its tensors or edit them in place."""
+
+    audio: Tensor
+    """(clips, samples)"""
+    labels: Tensor
+    """(clips, classes, label frames). A weak clip's tags sit in frame 0 and say nothing of that frame."""
+    real: Tensor
+    """(clips,) True for a recording, False for a synthetic soundscape."""
+    groups: tuple[Group, ...]
+    features: Tensor | None = None
+    """(clips, mel bands, input frames) amplitude mel, from `edit_features` on."""

@@ -1,0 +1,37 @@
+"""The hooks, in the order in which they are called. An implementation names only the arguments it uses."""
+
+# mypy: disable-error-code="empty-body"
+
+import pluggy
+from torch import Tensor
+
+from desed_plugins.core.batch import Batch
+from desed_plugins.core.stacking import Outputs
+from desed_plugins.core.step import Host, Step
+from desed_plugins.core.views import View
+
+PROJECT = "desed_plugins"
+hookspec = pluggy.HookspecMarker(PROJECT)
+hookimpl = pluggy.HookimplMarker(PROJECT)
+
+
+class Hooks:
+    @hookspec
+    def setup(self, host: Host) -> None:
+        """Before training: raise `UserError` if the host lacks what the plugin needs."""
+
+    @hookspec
+    def edit_audio(self, batch: Batch, step: Step) -> None:
+        """Change the original clips, before any view is made."""
+
+    @hookspec
+    def make_views(self, batch: Batch, step: Step) -> list[View]:
+        """Return altered copies of groups. The host's losses run over them as over the originals."""
+
+    @hookspec
+    def edit_features(self, batch: Batch, step: Step) -> None:
+        """Change `batch.features`, views included, before the host's own augmentation."""
+
+    @hookspec
+    def extra_losses(self, outputs: Outputs, step: Step) -> dict[str, Tensor]:
+        """Return named, weighted scalars to add to the host's loss."""

@@ -1,0 +1,162 @@
+"""Calls the plugins' hooks in stage order, and counts the steps in which each one changed something."""
+
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pluggy
+import torch
+from torch import Tensor
+
+from desed_plugins.core.batch import Batch
+from desed_plugins.core.hooks import PROJECT, Hooks
+from desed_plugins.core.plugin import Plugin
+from desed_plugins.core.stacking import Predictions, StackedBatch
+from desed_plugins.core.step import Host, Progress, Step
+from desed_plugins.core.views import View
+from desed_plugins.errors import UserError, suggest
+
+HOOK_NAMES = [name for name in vars(Hooks) if not name.startswith("_")]
+
+
+class Pipeline:
+    """A checked, ordered set of plugins."""
+
+    def __init__(self, plugins: Mapping[str, Plugin]) -> None:
+        self.plugins = dict(sorted(plugins.items(), key=lambda item: (item[1].stage, item[0])))
+        # A manager each: pluggy does not say whose result is whose, and each plugin gets its own `Step`.
+        self._relays = {name: _register(name, plugin) for name, plugin in self.plugins.items()}
+        self._activity: dict[str, int | Tensor] = dict.fromkeys(self.plugins, 0)
+        self._check_needs()
+
+    @property
+    def options(self) -> dict[str, dict[str, Any]]:
+        """Every plugin's resolved options, as plain values."""
+        return {name: plugin.model_dump(mode="json") for name, plugin in self.plugins.items()}
+
+    @property
+    def activity(self) -> dict[str, int]:
+        """Steps in which each plugin changed something. Reading this waits for the device."""
+        return {name: int(count) for name, count in self._activity.items()}
+
+    def add_activity(self, counts: Mapping[str, int | Tensor]) -> None:
+        for name, count in counts.items():
+            self._activity[name] = self._activity[name] + count
+
+    def callers(self, hook: str) -> Iterator[tuple[str, pluggy.HookCaller]]:
+        for name, relay in self._relays.items():
+            if (caller := getattr(relay, hook)).get_hookimpls():
+                yield name, caller
+
+    def implements(self, hook: str) -> bool:
+        return any(self.callers(hook))
+
+    def setup(self, host: Host) -> None:
+        for _, call in self.callers("setup"):
+            call(host=host)
+
+    def _check_needs(self) -> None:
+        for name, plugin in self.plugins.items():
+            for need in plugin.requires:
+                if need in HOOK_NAMES and not self.implements(need):
+                    raise UserError(f"{name} needs another plugin that implements {need}.")
+                if need not in HOOK_NAMES and need not in self.plugins:
+                    raise UserError(f"{name} needs the plugin {need}. Add it to --plugins.")
+            for rival in self.plugins.keys() & plugin.conflicts:
+                raise UserError(f"{name} cannot run together with {rival}.")
+
+
+class StepRunner:
+    """One training step through the hooks: call `prepare`, `edit_features`, then `finish`."""
+
+    def __init__(self, pipeline: Pipeline, host: Host, progress: Progress) -> None:
+        self._pipeline = pipeline
+        views_follow = pipeline.implements("make_views")
+        self._steps = {
+            name: Step(host, progress, _stream(name, host, progress), views_follow)
+            for name in pipeline.plugins
+        }
+        # Flags stay on the device, so that counting never makes the step wait for it.
+        self._acted: dict[str, bool | Tensor] = dict.fromkeys(pipeline.plugins, False)
+
+    def prepare(self, batch: Batch) -> StackedBatch:
+        """Run `edit_audio` and `make_views`. The host trains on the result."""
+        self._edit("edit_audio", batch, "audio")
+        views: list[View] = []
+        for name, call in self._pipeline.callers("make_views"):
+            for made in call(batch=batch, step=self._steps[name]):
+                _check_views(name, made, batch)
+                self._mark(name, bool(made))
+                views += made
+        self._stacked = StackedBatch(batch, views)
+        return self._stacked
+
+    def edit_features(self, features: Tensor) -> Tensor:
+        """Take the host's amplitude mel of the prepared batch; return the one to go on with."""
+        batch = self._stacked.batch
+        self._stacked.apply_feature_edits(features)
+        batch.features, host_labels = features, batch.labels
+        self._edit("edit_features", batch, "features")
+        # The host already holds its labels, so a replacement must reach that tensor.
+        if batch.labels is not host_labels:
+            host_labels.copy_(batch.labels)
+        return batch.features
+
+    def finish(self, student: Predictions) -> dict[str, Tensor]:
+        """End the step. Returns the losses to add, named `plugin/loss`."""
+        outputs = self._stacked.outputs(student)
+        losses = {}
+        for name, call in self._pipeline.callers("extra_losses"):
+            for named in call(outputs=outputs, step=self._steps[name]):
+                for key, loss in named.items():
+                    losses[f"{name}/{key}"] = loss
+                    self._mark(name, loss.detach() != 0)
+        self._pipeline.add_activity(self._acted)
+        return losses
+
+    def _edit(self, hook: str, batch: Batch, field: str) -> None:
+        for name, call in self._pipeline.callers(hook):
+            before = {key: getattr(batch, key).clone() for key in (field, "labels")}
+            call(batch=batch, step=self._steps[name])
+            for key, old in before.items():
+                self._mark(name, torch.ne(getattr(batch, key), old).any())
+
+    def _mark(self, name: str, acted: bool | Tensor) -> None:
+        self._acted[name] = self._acted[name] | acted
+
+
+def _register(name: str, plugin: Plugin) -> pluggy.HookRelay:
+    manager = pluggy.PluginManager(PROJECT)
+    manager.add_hookspecs(Hooks)
+    # pluggy reads every attribute, and pydantic warns about its own on an instance.
+    methods = {key: getattr(plugin, key) for key in dir(type(plugin)) if _is_marked(type(plugin), key)}
+    for hook in methods.keys() - HOOK_NAMES:
+        raise UserError(f"{name} implements the unknown hook '{hook}'. {suggest(hook, HOOK_NAMES)}")
+    for hook in HOOK_NAMES:
+        if hasattr(plugin, hook) and hook not in methods:
+            raise UserError(f"{name}.{hook} lacks @hookimpl, so it would never be called.")
+    try:
+        manager.register(type(name, (), methods), name)
+    except pluggy.PluginValidationError as error:
+        raise UserError(str(error)) from None
+    return manager.hook
+
+
+def _is_marked(plugin_class: type, attribute: str) -> bool:
+    return not hasattr(Plugin, attribute) and hasattr(getattr(plugin_class, attribute), f"{PROJECT}_impl")
+
+
+def _stream(name: str, host: Host, progress: Progress) -> np.random.Generator:
+    key = (zlib.crc32(name.encode()), host.rank, progress.epoch, progress.batch_index)
+    return np.random.default_rng(np.random.SeedSequence(host.seed, spawn_key=key))
+
+
+def _check_views(name: str, views: list[View], batch: Batch) -> None:
+    for view in views:
+        expected = (view.group.size, batch.audio.shape[-1])
+        if view.group not in batch.groups or view.audio.shape != expected:
+            raise UserError(
+                f"{name} made a view of shape {tuple(view.audio.shape)}; "
+                f"expected {expected}, for one of the batch's groups."
+            )

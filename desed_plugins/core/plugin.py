@@ -1,0 +1,35 @@
+"""What an entry point in the group `desed_plugins.plugins` gives: a plugin class or a bundle."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, ClassVar
+
+from desed_plugins.settings import Settings
+
+
+class Stage(IntEnum):
+    """Plugins run in this order, and by name within a stage."""
+
+    BACKGROUND = 100
+    MIX = 200
+    WARP = 300
+    FEATURES = 400
+    LOSS = 500
+
+
+class Plugin(Settings):
+    """A plugin's fields are its options, its docstring's first line its summary, its methods its hooks."""
+
+    stage: ClassVar[int] = Stage.FEATURES
+    requires: ClassVar[tuple[str, ...]] = ()
+    """Plugins that must be on too, or hooks that another plugin must implement."""
+    conflicts: ClassVar[tuple[str, ...]] = ()
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A name for several plugins, each with the options that differ from its defaults."""
+
+    summary: str
+    members: Mapping[str, Mapping[str, Any]]

@@ -1,0 +1,82 @@
+"""Originals and views in one batch that a host can train on, and the way back from its predictions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from desed_plugins.core.batch import Batch, lay_out
+from desed_plugins.core.views import View
+
+
+@dataclass(frozen=True)
+class Predictions:
+    frames: Tensor
+    """(clips, classes, label frames) probabilities."""
+    clips: Tensor
+    """(clips, classes) probabilities."""
+
+    def __getitem__(self, rows: slice) -> "Predictions":
+        return Predictions(self.frames[rows], self.clips[rows])
+
+
+@dataclass(frozen=True)
+class ViewOutputs:
+    view: View
+    predicted: Predictions
+    """The student on the view."""
+    original: Predictions
+    """The student on the clips that the view was made from."""
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What the student predicted in the host's step, with gradients."""
+
+    batch: Batch
+    """The batch that the host trained on, views included."""
+    student: Predictions
+    views: tuple[ViewOutputs, ...]
+
+
+class StackedBatch:
+    """Each group's originals followed by its views, because hosts tell groups apart by position."""
+
+    def __init__(self, originals: Batch, views: Sequence[View]) -> None:
+        self._parts: list[View] = []
+        self._placed: list[tuple[View, slice, slice]] = []
+        sizes, row = [], 0
+        for group in originals.groups:
+            parts = [View.of(originals, group), *(view for view in views if view.group == group)]
+            rows = [slice(row + n * group.size, row + (n + 1) * group.size) for n in range(len(parts))]
+            self._parts += parts
+            self._placed += [(view, own, rows[0]) for view, own in zip(parts[1:], rows[1:], strict=True)]
+            sizes.append((group.supervision, len(parts) * group.size))
+            row = rows[-1].stop
+        self.batch = originals
+        if views:
+            self.batch = Batch(
+                audio=torch.cat([part.audio for part in self._parts]),
+                labels=torch.cat([part.labels(originals) for part in self._parts]),
+                real=self.repeat(originals.real),
+                groups=lay_out(sizes),
+            )
+
+    @property
+    def source_rows(self) -> list[slice]:
+        """The rows of the original batch that each stretch of this one stands for."""
+        return [part.group.rows for part in self._parts]
+
+    def repeat(self, per_clip: Tensor) -> Tensor:
+        """Give each view the values of its originals."""
+        return torch.cat([per_clip[rows] for rows in self.source_rows])
+
+    def apply_feature_edits(self, features: Tensor) -> None:
+        for view, rows, _ in self._placed:
+            for edit in view.feature_edits:
+                features[rows] = edit(features[rows])
+
+    def outputs(self, student: Predictions) -> Outputs:
+        views = (ViewOutputs(view, student[own], student[source]) for view, own, source in self._placed)
+        return Outputs(self.batch, student, tuple(views))

@@ -1,0 +1,108 @@
+"""Views: altered copies of a group's clips, with the map that alters their targets alike."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from desed_plugins.core.batch import Batch, Group, Supervision
+
+
+class TargetMap:
+    """Turns labels or predictions for a group's clips into those for a view. This base is the identity."""
+
+    @property
+    def mixes_clips(self) -> bool:
+        """Whether a row combines several clips, so that only confident predictions can be mapped."""
+        return False
+
+    def clips(self, values: Tensor) -> Tensor:
+        """Map (clips, classes)."""
+        return values
+
+    def frames(self, values: Tensor) -> Tensor:
+        """Map (clips, classes, frames)."""
+        return values
+
+
+@dataclass(frozen=True)
+class Roll(TargetMap):
+    """A circular shift, forward by a fraction of the frames."""
+
+    fraction: float
+
+    def frames(self, values: Tensor) -> Tensor:
+        return values.roll(round(self.fraction * values.shape[-1]), dims=-1)
+
+
+@dataclass(frozen=True)
+class Union(TargetMap):
+    """A class is as active as in the source where it is most active."""
+
+    sources: Tensor
+    """(clips, sources) rows of the group."""
+
+    @property
+    def mixes_clips(self) -> bool:
+        return True
+
+    def clips(self, values: Tensor) -> Tensor:
+        return values[self.sources].amax(dim=1)
+
+    frames = clips
+
+
+@dataclass(frozen=True)
+class Chain(TargetMap):
+    """One map after another."""
+
+    first: TargetMap
+    second: TargetMap
+
+    @property
+    def mixes_clips(self) -> bool:
+        return self.first.mixes_clips or self.second.mixes_clips
+
+    def clips(self, values: Tensor) -> Tensor:
+        return self.second.clips(self.first.clips(values))
+
+    def frames(self, values: Tensor) -> Tensor:
+        return self.second.frames(self.first.frames(values))
+
+
+FeatureEdit = Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class View:
+    """An altered copy of each clip of one group, in the group's order."""
+
+    group: Group
+    audio: Tensor
+    """(clips of the group, samples)"""
+    target_map: TargetMap
+    feature_edits: tuple[FeatureEdit, ...] = ()
+    """Applied to the view's (clips, mel bands, input frames) amplitude mel. They must keep its timing."""
+
+    @classmethod
+    def of(cls, batch: Batch, group: Group) -> "View":
+        """The group's clips as they are."""
+        return cls(group, batch.audio[group.rows], TargetMap())
+
+    def with_audio(self, audio: Tensor, target_map: TargetMap | None = None) -> "View":
+        """This view with other audio, and `target_map` if events moved."""
+        chained = self.target_map if target_map is None else Chain(self.target_map, target_map)
+        return View(self.group, audio, chained, self.feature_edits)
+
+    def with_feature_edit(self, edit: FeatureEdit) -> "View":
+        return View(self.group, self.audio, self.target_map, (*self.feature_edits, edit))
+
+    def labels(self, batch: Batch) -> Tensor:
+        """(clips of the group, classes, label frames)"""
+        originals = batch.labels[self.group.rows]
+        if self.group.supervision is not Supervision.WEAK:
+            return self.target_map.frames(originals)
+        labels = torch.zeros_like(originals)
+        labels[..., 0] = self.target_map.clips(originals.amax(dim=-1))
+        return labels

@@ -1,0 +1,41 @@
+"""The class list: a config's `classes:`, whose order is that of the network's outputs."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from desed_plugins.errors import UserError
+
+DESED_CLASSES = (
+    "Alarm_bell_ringing",
+    "Blender",
+    "Cat",
+    "Dishes",
+    "Dog",
+    "Electric_shaver_toothbrush",
+    "Frying",
+    "Running_water",
+    "Speech",
+    "Vacuum_cleaner",
+)
+
+
+def classes_of(config: Mapping[str, Any], default: Sequence[str] = DESED_CLASSES) -> list[str]:
+    classes = config.get("classes") or default
+    if not isinstance(classes, list | tuple) or not all(isinstance(name, str) for name in classes):
+        raise UserError(
+            "`classes:` must be a list of names, such as [Dog, Cat]. Quote those that YAML reads otherwise, "
+            "such as '1' or 'no'."
+        )
+    for name, count in Counter(classes).items():
+        if count > 1:
+            raise UserError(f"`classes:` lists '{name}' {count} times.")
+        if "," in name:
+            raise UserError(f"The class '{name}' has a comma, which separates weak labels. Rename it.")
+    n_outputs = (config.get("net") or {}).get("nclass", len(classes))
+    if n_outputs != len(classes):
+        raise UserError(
+            f"net.nclass is {n_outputs}, but there are {len(classes)} classes. "
+            "Make it agree with the config's `classes:` list."
+        )
+    return list(classes)

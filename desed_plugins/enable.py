@@ -1,0 +1,52 @@
+"""As a script's first line, `import desed_plugins.enable` gives it the flags `--plugins` and `--set`."""
+
+import argparse
+import atexit
+import os
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from types import TracebackType
+
+from desed_plugins.core.selection import PluginRequest
+from desed_plugins.errors import EXIT_CODE, UserError
+from desed_plugins.hosts import launcher
+from desed_plugins.messages import say
+
+
+def _enable() -> None:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--plugins", action="append")
+    parser.add_argument("--set", action="append")
+    flags, sys.argv[1:] = parser.parse_known_args()
+
+    script = getattr(sys.modules["__main__"], "__file__", None)
+    if script is None:
+        raise UserError("`import desed_plugins.enable` belongs in a script that is run as `python SCRIPT`.")
+    stack, show_traceback = ExitStack(), sys.excepthook
+
+    def on_exception(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        atexit.unregister(on_exit)
+        stack.__exit__(kind, error, trace)
+        if isinstance(error, UserError):
+            say(f"Error: {error}")
+            sys.exit(EXIT_CODE)
+        show_traceback(kind, error, trace)
+
+    def on_exit() -> None:
+        try:
+            stack.close()
+        except UserError as error:
+            say(f"Error: {error}")
+            # An exit handler has no other way to change the exit code.
+            sys.stdout.flush()
+            os._exit(EXIT_CODE)
+
+    sys.excepthook = on_exception
+    atexit.register(on_exit)
+    request = PluginRequest.from_flags(flags.plugins, flags.set)
+    stack.enter_context(launcher.hosted(Path(script).resolve(), request, Path.cwd()))
+
+
+if not launcher.hosting:
+    _enable()

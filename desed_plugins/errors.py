@@ -1,0 +1,23 @@
+"""The error that users can fix themselves, and wording shared by its messages."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+EXIT_CODE = 2
+
+
+class UserError(Exception):
+    """Bad input or set-up. The command line shows its message and no traceback."""
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that names the valid name nearest to `name`, or lists them all."""
+    by_folded = {candidate.casefold(): candidate for candidate in valid}
+    if nearest := get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Did you mean '{by_folded[nearest[0]]}'?"
+    return f"Choose from: {listed(sorted(by_folded.values()), limit=20)}." if by_folded else "There are none."
+
+
+def listed(names: Sequence[str], limit: int = 10) -> str:
+    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest

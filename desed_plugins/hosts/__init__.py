@@ -1,0 +1,1 @@
+"""Everything that knows somebody else's training script."""

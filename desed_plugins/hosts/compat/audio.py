@@ -1,0 +1,43 @@
+"""Shims for reading, writing and resampling audio."""
+
+from importlib.util import find_spec
+from typing import Any
+from unittest import mock
+
+import soundfile
+import torch
+from torch import Tensor
+
+from desed_plugins.hosts.fixes import Patches, replace
+
+
+def torchaudio_through_soundfile() -> Patches:
+    """`torchaudio.load` and `save` need TorchCodec and FFmpeg since 2.9."""
+
+    def load(uri: Any, frame_offset: int = 0, num_frames: int = -1) -> tuple[Tensor, int]:
+        samples, rate = soundfile.read(uri, num_frames, frame_offset, dtype="float32", always_2d=True)
+        return torch.from_numpy(samples.T), rate
+
+    def save(uri: Any, src: Tensor, sample_rate: int) -> None:
+        soundfile.write(uri, src.T.numpy(), sample_rate, subtype="FLOAT")
+
+    if find_spec("torchaudio") and not find_spec("torchcodec"):
+        import torchaudio
+
+        yield replace(torchaudio, "load", load)
+        yield replace(torchaudio, "save", save)
+
+
+def librosa_positional_rates() -> Patches:
+    """`librosa.resample` takes its rates by keyword only since 0.10."""
+
+    def resample(y: Any, orig_sr: float, target_sr: float, **options: Any) -> Any:
+        # Imported here because it takes seconds, and most runs resample nothing.
+        from librosa.core.audio import resample
+
+        return resample(y, orig_sr=orig_sr, target_sr=target_sr, **options)
+
+    if find_spec("librosa"):
+        import librosa
+
+        yield mock.patch.dict(vars(librosa), resample=resample)

@@ -1,0 +1,68 @@
+"""Shims for what Lightning 1 and the torchmetrics of its day accepted."""
+
+from types import SimpleNamespace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.core.mixins import HyperparametersMixin
+from torchmetrics.classification import MultilabelF1Score, f_beta
+
+from desed_plugins.hosts.fixes import Patches, replace, wrap
+
+
+def trainer_arguments() -> Patches:
+    """The Trainer's arguments of Lightning 1."""
+    resume_from: WeakKeyDictionary[pl.Trainer, str | None] = WeakKeyDictionary()
+
+    def init(original: Any, trainer: pl.Trainer, **arguments: Any) -> None:
+        arguments.pop("flush_logs_every_n_steps", None)
+        resume_from[trainer] = arguments.pop("resume_from_checkpoint", None)
+        if "gpus" in arguments:
+            arguments |= _devices(arguments.pop("gpus"), text_is_index="distributed_backend" in arguments)
+        strategy = arguments.pop("distributed_backend", None) or arguments.get("strategy")
+        # On the one device that the scripts allow, "dp" did nothing.
+        arguments["strategy"] = "auto" if strategy in (None, "dp") else strategy
+        original(trainer, **arguments)
+
+    def fit(original: Any, trainer: pl.Trainer, *args: Any, **kwargs: Any) -> Any:
+        return original(trainer, *args, **{"ckpt_path": resume_from.get(trainer)} | kwargs)
+
+    yield wrap(pl.Trainer, "__init__", init)
+    yield wrap(pl.Trainer, "fit", fit)
+
+
+def assignable_hparams() -> Patches:
+    """`self.hparams = config`."""
+    hparams = vars(HyperparametersMixin)["hparams"]
+    if hparams.fset is None:
+        yield replace(HyperparametersMixin, "hparams", hparams.setter(HyperparametersMixin._set_hparams))
+
+
+def multilabel_f1() -> Patches:
+    """`pl.metrics` and the F1 without a `task`, which on clip-level tags was the multilabel one."""
+    current = f_beta.F1Score
+
+    def f1(*args: Any, **options: Any) -> Any:
+        if "task" in options or (args and isinstance(args[0], str)):
+            return current(*args, **options)
+        return _old_f1(*args, **options)
+
+    yield replace(pl, "metrics", SimpleNamespace(classification=SimpleNamespace(F1=f1)))
+    yield replace(f_beta, "F1", f1)
+    yield replace(f_beta, "F1Score", f1)
+
+
+def _old_f1(num_classes: int, threshold: float = 0.5, average: Any = "micro", **_: Any) -> MultilabelF1Score:
+    return MultilabelF1Score(num_classes, threshold, average)
+
+
+def _devices(gpus: Any, text_is_index: bool) -> dict[str, Any]:
+    """Lightning 1.2 (the 2021 recipe) read "0" as the first GPU; 1.5 (2022) as no GPU."""
+    if isinstance(gpus, str):
+        numbers = [int(part) for part in gpus.split(",") if part.strip()]
+        gpus = numbers if text_is_index or "," in gpus else sum(numbers)
+    if not gpus or (gpus == [0] and not torch.cuda.is_available()):
+        return {"accelerator": "cpu", "devices": 1}
+    return {"accelerator": "gpu", "devices": gpus}

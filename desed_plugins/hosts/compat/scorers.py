@@ -1,0 +1,48 @@
+"""Shims for psds_eval and sed_scores_eval. Without them a run fails only when it is scored."""
+
+import inspect
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from desed_plugins.hosts.fixes import Patches, patched_during, replace, wrap
+
+
+def psds_eval_fillna() -> Patches:
+    """psds_eval calls `fillna(method="ffill")`, removed in pandas 3."""
+
+    def fillna(original: Any, table: pd.DataFrame, method: str | None = None, **options: Any) -> Any:
+        return getattr(table, method)() if method else original(table, **options)
+
+    if find_spec("psds_eval") and "method" not in inspect.signature(pd.DataFrame.fillna).parameters:
+        scorer = import_module("psds_eval").PSDSEval
+        yield patched_during(scorer, "psd_roc_curves", lambda: wrap(pd.DataFrame, "fillna", fillna))
+
+
+def psds_eval_array_to_int() -> Patches:
+    """psds_eval calls `int()` on an array of one element, an error since NumPy 2.4."""
+    if find_spec("psds_eval") and np.lib.NumpyVersion(np.__version__) >= "2.4.0":
+        yield replace(import_module("psds_eval.psds"), "int", lambda value: int(np.asarray(value).item()))
+
+
+def psds_eval_without_windows() -> Patches:
+    """psds_eval shows each plot that it saves, which on a desktop stops the run until it is closed."""
+    if find_spec("psds_eval"):
+        pyplot = import_module("psds_eval.psds").plt
+        yield patched_during(
+            import_module("psds_eval"), "plot_psd_roc", lambda: replace(pyplot, "show", pyplot.close)
+        )
+
+
+def sed_scores_eval_writable_arrays() -> Patches:
+    """sed_scores_eval's workers die on the read-only arrays of pandas 3, and it waits for them for ever."""
+
+    def to_numpy(original: Any, table: pd.DataFrame, *args: Any, **options: Any) -> np.ndarray:
+        return original(table, *args, **options | {"copy": True})
+
+    if find_spec("sed_scores_eval") and not pd.DataFrame([[0.0]]).to_numpy().flags.writeable:
+        statistics = import_module("sed_scores_eval.base_modules.statistics")
+        yield patched_during(statistics, "_worker", lambda: wrap(pd.DataFrame, "to_numpy", to_numpy))

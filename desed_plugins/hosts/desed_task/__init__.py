@@ -1,0 +1,1 @@
+"""The adapter for Lightning modules of DESED_task's shape, and the repairs of its scripts."""

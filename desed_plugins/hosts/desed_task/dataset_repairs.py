@@ -1,0 +1,108 @@
+"""Repairs of how DESED_task's datasets read clips. Each fix takes the module `desed_task.dataio.datasets`."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from desed_plugins.data.audio import resample
+from desed_plugins.hosts.fixes import Fix, Patches, replace, wrap
+
+DATASETS = ("StronglyAnnotatedSet", "WeakSet", "UnlabeledSet")
+
+
+def keep_clips_without_events(datasets: Any) -> Patches:
+    """Validation and test clips without events are scored, so that their false alarms count."""
+
+    def adjust(arguments: dict[str, Any]) -> None:
+        if arguments.get("return_filename"):
+            # An event of no length passes the host's `dropna`, and labels no frame.
+            nothing = {"onset": 0.0, "offset": 0.0, "event_label": arguments["encoder"].labels[0]}
+            arguments["tsv_entries"] = (
+                arguments["tsv_entries"].astype({"event_label": object}).fillna(nothing)
+            )
+
+    if "dropna" in inspect.getsource(datasets.StronglyAnnotatedSet.__init__):
+        yield _adjust_arguments(datasets.StronglyAnnotatedSet, adjust)
+
+
+def audio_at_config_rate(datasets: Any) -> Patches:
+    """Audio at another sample rate is resampled as it is read, not taken to be at data.fs."""
+
+    def adjust(arguments: dict[str, Any]) -> None:
+        arguments.setdefault("fs", arguments["encoder"].fs)
+
+    def getitem(original: Any, dataset: Any, index: int) -> Any:
+        def load(original_load: Any, *args: Any, **kwargs: Any) -> tuple[torch.Tensor, int]:
+            audio, rate = original_load(*args, **kwargs)
+            return torch.from_numpy(resample(audio.numpy().T, rate, dataset.fs).T), dataset.fs
+
+        with wrap(datasets.torchaudio, "load", load):
+            return original(dataset, index)
+
+    for dataset_class in _classes(datasets):
+        yield _adjust_arguments(dataset_class, adjust)
+        yield wrap(dataset_class, "__getitem__", getitem)
+
+
+def long_clips_stay_aligned(datasets: Any) -> Patches:
+    """A clip that is too long is scored from its start, not from a random point."""
+    # The commit of May 2021 cuts no clip at all, and fails on a batch of unequal ones.
+    crops_at_random = hasattr(datasets, "process_labels")
+
+    def getitem(original: Any, dataset: Any, index: int) -> Any:
+        def pad(original_pad: Any, audio: torch.Tensor, length: int, *args: Any, **kwargs: Any) -> Any:
+            return original_pad(audio[..., :length], length, *args, **kwargs)
+
+        if crops_at_random and not dataset.return_filename:
+            return original(dataset, index)
+        with wrap(datasets, "pad_audio", pad):
+            return original(dataset, index)
+
+    for dataset_class in _classes(datasets):
+        yield wrap(dataset_class, "__getitem__", getitem)
+
+
+def labels_past_ten_seconds(datasets: Any) -> Patches:
+    """Labels reach to data.audio_max_len, not to a fixed 10 s."""
+
+    def process_labels(events: pd.DataFrame, start_s: float, end_s: float) -> pd.DataFrame:
+        onset = (events["onset"] - start_s).clip(lower=0)
+        offset = (events["offset"] - start_s).clip(upper=round(end_s - start_s, 3))
+        return events.assign(onset=onset, offset=offset)[onset < offset].drop_duplicates()
+
+    if hasattr(datasets, "process_labels") and "min(10," in inspect.getsource(datasets.process_labels):
+        yield replace(datasets, "process_labels", process_labels)
+
+
+def remember_folders(datasets: Any) -> Patches:
+    """Not a repair: `domains` tells real from synthetic strong clips by their dataset's folder."""
+
+    def adjust(arguments: dict[str, Any]) -> None:
+        arguments["self"].audio_folder = Path(arguments["audio_folder"])
+
+    yield _adjust_arguments(datasets.StronglyAnnotatedSet, adjust)
+
+
+def _classes(datasets: Any) -> list[type]:
+    return [getattr(datasets, name) for name in DATASETS]
+
+
+def _adjust_arguments(dataset_class: Any, adjust: Callable[[dict[str, Any]], None]) -> Any:
+    def init(original: Any, *args: Any, **kwargs: Any) -> None:
+        bound = inspect.signature(original).bind(*args, **kwargs)
+        adjust(bound.arguments)
+        original(*bound.args, **bound.kwargs)
+
+    return wrap(dataset_class, "__init__", init)
+
+
+DATASET_REPAIRS: tuple[Fix, ...] = (
+    keep_clips_without_events,
+    audio_at_config_rate,
+    long_clips_stay_aligned,
+    labels_past_ten_seconds,
+)

@@ -1,0 +1,34 @@
+"""The repair of a recipe's `local/resample_folder.py`."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from desed_plugins.data.audio import duration_s, write_wav
+from desed_plugins.hosts.fixes import Patches, replace
+
+TOLERANCE_S = 0.01
+
+
+def resample_what_is_missing(resampling: Any) -> Patches:
+    """Each clip that is missing or cut short is resampled, even if the folders hold equally many files."""
+
+    def resample_folder(in_dir: str, out_dir: str, target_fs: int = 16000, regex: str = "*.wav") -> bool:
+        def convert(source: Path) -> None:
+            audio, rate = resampling.torchaudio.load(source)
+            samples = resampling.resample(audio, rate, target_fs).T.numpy()
+            write_wav(Path(out_dir, source.name), samples, target_fs, subtype="FLOAT")
+
+        stale = [
+            source
+            for source in sorted(Path(in_dir).glob(regex))
+            if duration_s(Path(out_dir, source.name)) < duration_s(source) - TOLERANCE_S
+        ]
+        if stale:
+            with ThreadPoolExecutor() as pool:
+                list(tqdm(pool.map(convert, stale), desc=f"Resampling {in_dir}", total=len(stale)))
+        return bool(stale)
+
+    yield replace(resampling, "resample_folder", resample_folder)

@@ -1,0 +1,107 @@
+"""Repairs of what DESED_task saves and reports, for the length of one `fit` or `test`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
+
+from desed_plugins.hosts.fixes import DONE, Fix, Patches, replace, wrap
+from desed_plugins.hosts.trainer_calls import TrainerCall
+from desed_plugins.messages import say
+
+
+def results_in_log_dir(call: TrainerCall) -> Patches:
+    """Testing a checkpoint writes to a new version folder under --log_dir."""
+    logger, log_dir = call.trainer.logger, call.module.hparams.get("log_dir")
+    if log_dir and isinstance(logger, TensorBoardLogger | CSVLogger) and logger.name == "lightning_logs":
+        call.trainer.logger = type(logger)(Path(log_dir).parent, Path(log_dir).name)
+        yield DONE
+
+
+def results_kept_apart(call: TrainerCall) -> Patches:
+    """Test results go to the run's own version folder, not over those of the run before."""
+    if "exp_dir" in vars(call.module) and call.module.exp_dir != call.trainer.log_dir:
+        yield replace(call.module, "exp_dir", call.trainer.log_dir)
+
+
+def last_checkpoint_every_epoch(call: TrainerCall) -> Patches:
+    """last.ckpt is written after every epoch, not only when the metric improves."""
+    best = call.trainer.checkpoint_callback
+    if call.stage == "fit" and isinstance(best, ModelCheckpoint) and best.save_last is True:
+        last = ModelCheckpoint(
+            best.dirpath, "last", save_on_train_epoch_end=True, enable_version_counter=False
+        )
+        yield replace(best, "save_last", False)
+        yield replace(call.trainer, "callbacks", [*call.trainer.callbacks, last])
+        # It has nothing to remember, and a plain host would warn of state that no callback takes.
+        yield replace(last, "state_dict", dict)
+
+
+def best_survives_resume(call: TrainerCall) -> Patches:
+    """A resumed run remembers the best model so far, although it writes to a new folder."""
+    best = call.trainer.checkpoint_callback
+
+    def load_state(original: Any, state: dict[str, Any]) -> None:
+        # The folder may have moved since, so look beside the checkpoint first.
+        written = Path(state["best_model_path"])
+        places = [Path(call.trainer.ckpt_path).resolve().with_name(written.name or "none"), written]
+        found = next((str(path) for path in places if path.is_file()), None)
+        if found is None:
+            if written.name:
+                say(f"The earlier best model, {written}, is gone. The best from here on will be tested.")
+            return
+        paths = {"best_model_path": found, "kth_best_model_path": found, "last_model_path": ""}
+        original(
+            state | paths | {"dirpath": best.dirpath, "best_k_models": {found: state["best_model_score"]}}
+        )
+
+    if call.stage == "fit" and isinstance(best, ModelCheckpoint) and best.monitor and best.save_top_k == 1:
+        yield wrap(best, "load_state_dict", load_state)
+
+
+def teacher_files_hold_teacher(call: TrainerCall) -> Patches:
+    """The teacher's threshold files get the teacher's predictions, not the student's."""
+    module = call.module
+
+    def on_test_epoch_end(original: Any) -> None:
+        original()
+        folder = Path(call.trainer.log_dir, "metrics_test", "teacher")
+        for threshold, predictions in module.test_psds_buffer_teacher.items():
+            if (path := folder / f"predictions_th_{threshold:.2f}.tsv").exists():
+                predictions.to_csv(path, sep="\t", index=False)
+
+    if getattr(module, "evaluation", False) and not _scores_threshold_free(module):
+        yield wrap(module, "on_test_epoch_end", on_test_epoch_end)
+
+
+def false_alarms_count_threshold_free(call: TrainerCall) -> Patches:
+    """The threshold-free PSDS covers the clips without events too."""
+
+    def psds(original: Any, *, scores: Any, ground_truth: Any, audio_durations: Any, **options: Any) -> Any:
+        if isinstance(ground_truth, dict) and (eventless := scores.keys() - ground_truth.keys()):
+            table = call.module.hparams["data"]["test_dur" if call.trainer.testing else "synth_val_dur"]
+            durations = sed_scores_eval.io.read_audio_durations(table)
+            ground_truth = ground_truth | {clip: [] for clip in eventless}
+            audio_durations = audio_durations | {clip: durations[clip] for clip in eventless}
+        return original(scores=scores, ground_truth=ground_truth, audio_durations=audio_durations, **options)
+
+    if _scores_threshold_free(call.module):
+        sed_scores_eval = sys.modules["sed_scores_eval"]
+        yield wrap(sed_scores_eval.intersection_based, "psds", psds)
+
+
+def _scores_threshold_free(module: Any) -> bool:
+    """True of the 2023 recipe, which keeps frame scores."""
+    return hasattr(module, "test_scores_raw_buffer_student")
+
+
+TRAINER_REPAIRS: tuple[Fix, ...] = (
+    results_in_log_dir,
+    results_kept_apart,
+    last_checkpoint_every_epoch,
+    best_survives_resume,
+    teacher_files_hold_teacher,
+    false_alarms_count_threshold_free,
+)

@@ -1,0 +1,58 @@
+"""Typed settings, read from YAML or the command line, with errors that name the key and the cure."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self, get_origin
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+from pydantic_core import ErrorDetails
+
+from desed_plugins.errors import UserError, suggest
+from desed_plugins.files import read_text
+
+
+class Settings(BaseModel):
+    """Immutable settings that refuse unknown keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], where: str) -> Self:
+        """Validate `values`, reporting every problem at once under the heading `where`."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise UserError("\n".join(f"{where}: {cls._explain(e)}" for e in error.errors())) from None
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _split_lists(cls, value: Any, info: ValidationInfo) -> Any:
+        """The command line gives a list as `a,b` or `[a, b]`."""
+        if isinstance(value, str) and get_origin(cls.model_fields[str(info.field_name)].annotation) is tuple:
+            return [item.strip() for item in value.strip("[] ").split(",") if item.strip()]
+        return value
+
+    @classmethod
+    def _explain(cls, problem: ErrorDetails) -> str:
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "missing":
+            return f"'{key}' is missing."
+        if problem["type"] == "value_error":
+            return f"{key}: {problem['ctx']['error']}".removeprefix(": ")
+        if problem["type"] == "extra_forbidden":
+            section: Any = cls
+            for name in problem["loc"][:-1]:
+                section = section.model_fields[name].annotation
+            return f"unknown key '{key}'. {suggest(str(problem['loc'][-1]), section.model_fields)}"
+        return f"{key} is {problem['input']!r}. {problem['msg']}."
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(read_text(path))
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(content, dict):
+        raise UserError(f"{path} should hold sections such as `training:` and `data:`.")
+    return content
