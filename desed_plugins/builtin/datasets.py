@@ -148,5 +148,5 @@ def load_datasets(config: Config, strong_real: bool, test_only: bool) -> Dataset
 
 
 def _scored(config: Config, split: Split, weak: Sequence[Clips] = ()) -> ScoredSet:
-    clips = ConcatDataset([Clips(config, split, training=False), *weak])
+    clips = ConcatDataset[Item]([Clips(config, split, training=False), *weak])
     return ScoredSet(clips, GroundTruth.of(split.labels, split.durations_s, config.classes))

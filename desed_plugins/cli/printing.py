@@ -9,7 +9,7 @@ from typing import Any
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from desed_plugins.core.plugin import Bundle, Plugin
@@ -56,7 +56,7 @@ def _heading(name: str, summary: str) -> None:
 
 
 def _options(plugin: type[Plugin]) -> Table:
-    table = Table.grid(padding=(0, 2))
+    table = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2))
     for name, field in plugin.model_fields.items():
         default = (
             "(required)" if field.is_required() else _typed(field.get_default(call_default_factory=True))

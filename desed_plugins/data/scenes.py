@@ -7,9 +7,9 @@ import numpy as np
 
 from desed_plugins.data.soundbank import Sounds
 
-EVENTS_PER_SCENE = (1, 3)
-SNR_DB = (0.0, 18.0)
-MAX_EVENT_SHARE = 0.5
+EVENTS_PER_SCENE = (2, 3)
+SNR_DB = (10.0, 25.0)
+MAX_EVENT_SHARE = 0.3
 BACKGROUND_RMS = 0.02
 FADE_SAMPLES = 160
 
@@ -31,17 +31,21 @@ class Scene:
 
 
 def plan_scene(rng: np.random.Generator, sounds: Sounds, backgrounds: Sequence[str], n_samples: int) -> Scene:
-    """A scene has a class at most once, so that events of one class never overlap."""
+    """Events of different classes, one after another: a small model can learn that in a minute."""
 
     def pick(recordings: Sequence[np.ndarray]) -> np.ndarray:
-        return recordings[rng.integers(len(recordings))]
+        return recordings[int(rng.integers(len(recordings)))]
 
     n_events = min(int(rng.integers(*EVENTS_PER_SCENE, endpoint=True)), len(sounds.events))
-    events = []
-    for label in rng.choice(sorted(sounds.events), n_events, replace=False):
-        audio = pick(sounds.events[label])[: round(MAX_EVENT_SHARE * n_samples)]
-        start = int(rng.integers(n_samples - len(audio), endpoint=True))
-        events.append(PlacedEvent(str(label), audio, start, rng.uniform(*SNR_DB)))
+    labels = rng.choice(sorted(sounds.events), n_events, replace=False)
+    excerpts = [pick(sounds.events[label])[: round(MAX_EVENT_SHARE * n_samples)] for label in labels]
+    lengths = np.array([len(audio) for audio in excerpts])
+    pauses_so_far = np.sort(rng.integers(n_samples - lengths.sum(), size=n_events, endpoint=True))
+    starts = pauses_so_far + lengths.cumsum() - lengths
+    events = [
+        PlacedEvent(str(label), audio, int(start), rng.uniform(*SNR_DB))
+        for label, audio, start in zip(labels, excerpts, starts, strict=True)
+    ]
     background = pick(sounds.backgrounds[rng.choice(backgrounds)])
     return Scene(n_samples, background, int(rng.integers(len(background))), tuple(events))
 

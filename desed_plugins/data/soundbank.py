@@ -14,8 +14,8 @@ STEADY_ESC10_CLASSES = ("fire_crackling", "helicopter", "rain", "sea_waves")
 TEST_SHARE = 0.25
 
 ENERGY_FRAME_S = 0.02
-EVENT_RANGE_DB = 25
-MAX_PAUSE_S = 0.5
+EVENT_RANGE_DB = 20
+MAX_PAUSE_S = 0.25
 MIN_EVENT_S = 0.25
 
 
@@ -38,7 +38,7 @@ class Soundbank:
 
 def read_soundbank(folder: Path, sample_rate: int, backgrounds: Sequence[str] | None = None) -> Soundbank:
     """One folder a class. By default, ESC-10's steady classes and `background*` folders are backgrounds."""
-    files = {path.name: audio for path in sorted(folder.glob("[!.]*")) if (audio := list_audio(path))}
+    files = {path.name: found for path in sorted(folder.glob("[!.]*")) if (found := list_audio(path))}
     if backgrounds is None:
         steady = (*STEADY_ESC10_CLASSES, "background")
         backgrounds = [

@@ -53,7 +53,7 @@ def _figure(
     rows = figure.subplots(len(TITLES), 2, sharex=True, width_ratios=(3, 2))
     shown = labels.amax(dim=(0, 2)).nonzero().flatten().tolist()
     for (left, right), title, mel, active in zip(rows, TITLES, mels, labels[:, shown], strict=True):
-        extent = (0, duration_s, 0, len(mel))
+        extent = (0.0, duration_s, 0.0, float(len(mel)))
         left.imshow(
             mel, "magma", origin="lower", aspect="auto", extent=extent, vmin=mels.min(), vmax=mels.max()
         )

@@ -1,5 +1,6 @@
 """Energy measurement that never leaves the machine."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,13 +18,16 @@ class LocalTracker(codecarbon.OfflineEmissionsTracker):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         writes_csv = "output_dir" in kwargs or kwargs.get("save_to_file", False)
         kwargs = {key: value for key, value in kwargs.items() if not key.startswith("save_to_")}
-        local = {
+        local: dict[str, Any] = {
             "output_methods": [codecarbon.OutputMethod.CSV] if writes_csv else [],
             "emissions_endpoint": None,
             "electricitymaps_api_token": "",
             "use_national_grid_eso_api": False,
         }
-        super().__init__(*args, **{"log_level": "error"} | kwargs | local)
+        # It logs two lines before it reads its own `log_level`.
+        logging.getLogger("codecarbon").setLevel(logging.ERROR)
+        kwargs.setdefault("log_level", "error")
+        super().__init__(*args, **kwargs | local)
 
 
 def offline_energy_tracking() -> Patches:
@@ -36,7 +40,8 @@ def offline_energy_tracking() -> Patches:
 @contextmanager
 def measured(record: RunRecord, stage: str) -> Iterator[None]:
     """Add the block's time and energy to the record's figures for `stage`."""
-    tracker = LocalTracker()
+    # Only energy is recorded, so the tracker need not know the country's grid.
+    tracker = LocalTracker(force_carbon_intensity_g_co2e_kwh=0)
     tracker.start()
     started = time.perf_counter()
     try:

@@ -1,0 +1,23 @@
+# Each command makes its own virtual environment. PYTHON must be 3.11 or newer.
+PYTHON ?= python3
+
+.PHONY: demo test lint
+
+demo: .venv-demo/.installed
+	.venv-demo/bin/desed-plugins demo $(ARGS)
+
+test: .venv/.installed
+	.venv/bin/python -m pytest $(ARGS)
+
+lint: .venv/.installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+.venv-demo/.installed: TARGET = .
+.venv/.installed: TARGET = .[dev]
+%/.installed: pyproject.toml
+	$(PYTHON) -m venv $*
+	$*/bin/python -m pip install --quiet --editable "$(TARGET)"
+	touch $@

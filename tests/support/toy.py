@@ -1,0 +1,85 @@
+"""A host with nothing in it but a geometry, and batches whose audio says what their labels are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from desed_plugins.core.batch import Batch, Geometry, Group, Supervision, lay_out
+from desed_plugins.core.pipeline import Pipeline, StepRunner
+from desed_plugins.core.selection import PluginRequest
+from desed_plugins.core.step import Progress
+
+PAPER = Geometry(sample_rate=16000, n_samples=160000, hop_length=256, pooling=4, n_mels=128)
+
+
+@dataclass
+class ToyHost:
+    geometry: Geometry
+    groups: tuple[Group, ...]
+    n_classes: int = 3
+    n_epochs: int = 10
+    seed: int = 0
+    rank: int = 0
+    scores: torch.Tensor | None = None
+    """What the student says of each clip. `mel` keeps a clip's row in band 0, so that it can be looked up."""
+
+    def mel(self, audio):
+        n_frames = audio.shape[1] // self.geometry.hop_length + 1
+        features = torch.rand(len(audio), self.geometry.n_mels, n_frames, device=audio.device)
+        features[:, 0] = audio[:, :1]
+        return features
+
+    def frame_scores(self, features, dropout_seed=None):
+        return self.scores[features[:, 0, 0].long()]
+
+
+def random_host(seed, smallest_group=1):
+    """Other rates, clip lengths, hops, class counts and group sizes than the papers'."""
+    rng = np.random.default_rng(seed)
+    rate = int(rng.choice([8000, 16000, 22050]))
+    geometry = Geometry(
+        sample_rate=rate,
+        n_samples=int(rate * rng.uniform(2, 5)),
+        hop_length=int(rng.choice([160, 256, 320])),
+        pooling=int(rng.choice([1, 2, 4])),
+        n_mels=int(rng.integers(12, 40)),
+    )
+    sizes = [rng.integers(2, 5), rng.integers(smallest_group, 4), rng.integers(0, 4)]
+    return ToyHost(
+        geometry, lay_out(zip(Supervision, map(int, sizes), strict=True)), int(rng.integers(1, 5)), seed=seed
+    )
+
+
+def random_activity(host, rng, longest_share=0.3):
+    """(clips, classes, label frames) with one event in most tracks."""
+    n_frames = host.geometry.n_label_frames
+    activity = torch.zeros(sum(group.size for group in host.groups), host.n_classes, n_frames)
+    for track in activity.flatten(0, 1):
+        if rng.random() < 0.7:
+            start = rng.integers(n_frames - 1)
+            track[
+                start : start + rng.integers(n_frames // 8, int(n_frames * longest_share), endpoint=True)
+            ] = 1
+    return activity
+
+
+def batch_of(host, audio, activity, device="cpu"):
+    """Labels as a host gives them: frames, tags in frame 0, or nothing."""
+    labels = torch.zeros_like(activity)
+    real = torch.ones(len(audio), dtype=torch.bool)
+    for group in host.groups:
+        if group.supervision is Supervision.STRONG:
+            labels[group.rows], real[group.rows] = activity[group.rows], False
+        elif group.supervision is Supervision.WEAK:
+            labels[group.rows, :, 0] = activity[group.rows].amax(-1)
+    return Batch(audio.clone().to(device), labels.to(device), real.to(device), host.groups)
+
+
+def pipeline_of(plugins, *assignments):
+    return Pipeline(PluginRequest.from_flags([plugins], assignments).resolve())
+
+
+def runner_of(host, plugins, *assignments, epoch=9, batch_index=0):
+    progress = Progress(epoch, batch_index, warmup_fraction=0.25, ramp=0.5)
+    return StepRunner(pipeline_of(plugins, *assignments), host, progress)
