@@ -34,8 +34,8 @@ def train(
         session.shims.apply(stack, [checkpoints.allowed_checkpoint_types])
         if checkpoint := flags.test_from_checkpoint or flags.resume_from_checkpoint:
             load_checkpoint(checkpoint)
-        stack.enter_context(module_shims(session.shims, [steps.full_precision_ends]))
         stack.enter_context(session.attached())
+        stack.enter_context(module_shims(session.shims, [steps.full_precision_ends]))
         module = train_and_test(config, flags)
     session.report()
     (record,) = session.records.values()

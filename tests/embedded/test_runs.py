@@ -16,6 +16,7 @@ from desed_plugins.hosts import energy
 from tests.conftest import TINY_CLIPS
 from tests.support.runs import (
     EAGER_BDS,
+    assert_rct_and_bds_acted,
     assert_same_weights,
     checkpoint_in,
     cli,
@@ -34,7 +35,7 @@ def test_the_command_leaves_a_run_record(tiny, tmp_path):
 
     record = record_in(tmp_path / "exp/embedded/version_0")
     assert (record["format"], record["status"], record["seed"], record["steps"]) == (1, "finished", 42, 8)
-    assert record["activity"] == {"bds": 4, "hard_mixup": 8, "random_warp": 8, "self_consistency": 8}
+    assert_rct_and_bds_acted(record, n_steps=8, n_bds_steps=4)
     assert record["plugins"]["bds"].items() >= {"start_fraction": 0.5, "min_duration_s": 0.1}.items()
     assert [(score["model"], score["convention"]) for score in record["scores"]] == [
         ("student", "psds_eval-0.5"),

@@ -6,7 +6,15 @@ from desed_plugins.core.selection import PluginRequest
 from desed_plugins.errors import UserError
 from desed_plugins.hosts.checkout import imported_packages
 from desed_plugins.hosts.launcher import run_script
-from tests.support.runs import EAGER_BDS_FLAGS, cli, merged, python, record_in, saved
+from tests.support.runs import (
+    EAGER_BDS_FLAGS,
+    assert_rct_and_bds_acted,
+    cli,
+    merged,
+    python,
+    record_in,
+    saved,
+)
 
 ENABLE = "import desed_plugins.enable\n"
 OTHER_MODULE = """
@@ -30,7 +38,7 @@ def test_an_old_script_trains_and_resumes_from_any_folder(script, tiny, tmp_path
     done = cli("run", "host/train.py", *flags, cwd=tmp_path)
     assert "validated epochs: [0, 1]" in done.stdout
     record = record_in(tmp_path / "out/version_0")
-    assert record["activity"] == dict.fromkeys(["bds", "hard_mixup", "random_warp", "self_consistency"], 8)
+    assert_rct_and_bds_acted(record, n_steps=8, n_bds_steps=8)
     assert [done.stderr.count(f"repair {name}:") for name in record["repairs"]] == [1] * len(
         record["repairs"]
     )

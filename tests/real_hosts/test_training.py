@@ -15,6 +15,7 @@ from tests.real_hosts.conftest import BDS_PAPER, HEAD, RCT_PAPER, RECIPES, git
 from tests.support.runs import (
     EAGER_BDS_FLAGS,
     NO_RANDOMNESS,
+    assert_rct_and_bds_acted,
     assert_same_weights,
     checkpoint_in,
     merged,
@@ -26,7 +27,6 @@ from tests.support.runs import (
 from tests.support.tracing import traced
 
 pytestmark = pytest.mark.host
-ALL_FOUR = ["bds", "hard_mixup", "random_warp", "self_consistency"]
 UNTIL_APRIL_2024 = {"scaler": {"minmax_range": [0, 1]}, "net": {"specaugm_t_p": 0, "specaugm_f_p": 0}}
 
 
@@ -39,7 +39,7 @@ def test_rct_and_bds_train_validate_and_test_an_unedited_clone(
     run_host(script, config, "--plugins", "rct,bds", *EAGER_BDS_FLAGS)
 
     record = record_in(tmp_path / "exp/version_0")
-    assert record["activity"] == dict.fromkeys(ALL_FOUR, 8)
+    assert_rct_and_bds_acted(record, n_steps=8, n_bds_steps=8)
     assert record["host"]["commit"].startswith(commit)
     assert record["classes"] == tiny["classes"]
     conventions = ["psds_eval-0.5", "threshold-free"] if year == 2023 else ["psds_eval-0.5"]
@@ -128,7 +128,14 @@ def test_the_embedded_trainer_takes_the_real_hosts_steps(commit, year, changes, 
 
 def test_checkpoints_go_both_ways_and_score_the_same(script_of, run_host, tiny, tmp_path):
     script = script_of(HEAD, 2023)
-    config = merged(tiny, {"training": {"n_epochs": 40, "validation_interval": 40}, "net": {"dropout": 0.0}})
+    # Tested on its training clips, so that there is a score to compare.
+    seen = {f"test_{key}": tiny["data"][f"synth_{key}"] for key in ("folder", "folder_44k", "tsv")}
+    changes = {
+        "data": seen | {"test_dur": str(tmp_path / "durations.tsv")},
+        "training": {"n_epochs": 40, "validation_interval": 40, "n_test_thresholds": 20, "mixup": None},
+        "net": {"dropout": 0.0, "activation": "relu", "nb_filters": [8, 16, 32, 32], "n_RNN_cell": 32},
+    }
+    config = merged(tiny, changes)
     ours = train_embedded(config, tmp_path / "ours").record
     assert ours.scores[0]["psds2"] > 0
     ours_last = tmp_path / "ours/version_0/last.ckpt"

@@ -69,6 +69,13 @@ def checkpoint_in(folder, name="last.ckpt"):
     return torch.load(folder / name, map_location="cpu", weights_only=True)
 
 
+def assert_rct_and_bds_acted(record, n_steps, n_bds_steps):
+    """A batch of crowded clips can leave bds nothing to switch."""
+    activity = dict(record["activity"])
+    assert 0 < activity.pop("bds") <= n_bds_steps
+    assert activity == dict.fromkeys(["hard_mixup", "random_warp", "self_consistency"], n_steps)
+
+
 def assert_same_weights(one, other):
     assert one.keys() == other.keys()
     assert [key for key in one if not torch.equal(one[key], other[key])] == []

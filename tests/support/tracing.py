@@ -9,6 +9,7 @@ import runpy
 import sys
 from contextlib import chdir, contextmanager
 from copy import deepcopy
+from importlib import import_module
 from pathlib import Path
 from unittest import mock
 
@@ -20,6 +21,7 @@ from desed_plugins.cli.main import main
 from desed_plugins.hosts.compat import shimmed
 from desed_plugins.hosts.fixes import Ledger
 from desed_plugins.hosts.launcher import importable
+from desed_plugins.settings import read_yaml
 
 
 @contextmanager
@@ -55,6 +57,9 @@ if __name__ == "__main__":
             else:
                 sys.argv = [script, *flags]
                 with chdir(Path(script).parent), importable(Path(script)), shimmed(Ledger()):
+                    # The edit that a user of the plain host would make to its class list.
+                    classes = read_yaml(Path(flags[flags.index("--conf_file") + 1]))["classes"]
+                    import_module("local.classes_dict").classes_labels = dict.fromkeys(classes)
                     runpy.run_path(script, run_name="__main__")
         finally:
             torch.save(steps, out)

@@ -32,6 +32,8 @@ def prepared(script: Path, session: Session, typed_in: Path) -> Iterator[None]:
                 _on_invocation(stack, session, Invocation.of(flags, typed, typed_in))
             return flags
 
+        # In this order the shims reach a module first, so the plugins wrap a step that already works.
+        stack.enter_context(session.attached())
         stack.enter_context(shimmed(session.shims))
         session.repairs.apply(stack, [offline_energy_tracking])
         if find_spec("desed_task"):
@@ -41,7 +43,6 @@ def prepared(script: Path, session: Session, typed_in: Path) -> Iterator[None]:
         if (script.parent / "local" / "resample_folder.py").exists():
             session.repairs.apply(stack, [resample_what_is_missing], import_module("local.resample_folder"))
         stack.enter_context(wrap(ArgumentParser, "parse_args", parse_args))
-        stack.enter_context(session.attached())
         yield
 
 
