@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from desed_plugins.data.classes import classes_of
+from desed_plugins.messages import say
 from desed_plugins.settings import Settings
 
 
@@ -125,6 +126,8 @@ class Network(Settings):
 
     @model_validator(mode="after")
     def _layers_agree(self) -> Self:
+        if "rnn_layers" in self.model_fields_set and self.rnn_layers != self.n_layers_RNN:
+            say(f"net.rnn_layers is ignored, as in DESED_task. net.n_layers_RNN is {self.n_layers_RNN}.")
         n_layers = len(self.nb_filters)
         for name in ("kernel_size", "padding", "stride", "pooling"):
             if len(getattr(self, name)) < n_layers:

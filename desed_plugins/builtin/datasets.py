@@ -60,7 +60,9 @@ class Clips(Dataset[Item]):
         self._tags: dict[str, list[str]] = {}
         table = pd.DataFrame() if split.labels is None else split.labels
         if split.name == "weak":
-            self._tags = dict(zip(table.filename, table.event_labels.str.split(","), strict=True))
+            self._tags = {
+                row.filename: row.event_labels.split(",") for row in table.itertuples() if row.event_labels
+            }
         else:
             for row in table.itertuples():
                 self._events.setdefault(row.filename, []).append((row.event_label, row.onset, row.offset))

@@ -35,7 +35,7 @@ def classes_of(config: Mapping[str, Any], default: Sequence[str] = DESED_CLASSES
     n_outputs = (config.get("net") or {}).get("nclass", len(classes))
     if n_outputs != len(classes):
         raise UserError(
-            f"net.nclass is {n_outputs}, but there are {len(classes)} classes. "
+            f"net.nclass is {n_outputs!r}, but there are {len(classes)} classes. "
             "Make it agree with the config's `classes:` list."
         )
     return list(classes)

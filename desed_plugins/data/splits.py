@@ -14,6 +14,8 @@ from desed_plugins.messages import say
 
 SCORED = ("synth_val", "test")
 UNLABELLED = ("unlabeled", "eval")
+# Many of DESED's clips are a little longer than their 10 s.
+OVERRUN = 1.05
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ def _read_split(data: Mapping[str, Any], name: str, classes: Sequence[str]) -> S
             f"{len(missing)} of the {len(clips)} {name} clips are missing from {folders[0]}, empty or not "
             f"audio: {listed(missing, limit=100)}"
         )
+    if name in SCORED and (clip_s := data.get("audio_max_len")):
+        _note_long_clips(name, durations, clip_s)
     return Split(name, {clip: audio[clip] for clip in clips}, labels, _stated(data, name, clips) or durations)
 
 
@@ -80,6 +84,14 @@ def _read_labels(data: Mapping[str, Any], name: str, classes: Sequence[str]) -> 
     if n_merged := len(events) - len(merged):
         say(f"{path}: {n_merged} events overlap or touch another of their class, and count as one with it.")
     return merged
+
+
+def _note_long_clips(name: str, durations_s: Mapping[str, float], clip_s: float) -> None:
+    if long := [clip for clip, seconds in durations_s.items() if seconds > OVERRUN * clip_s]:
+        say(
+            f"Only the first {clip_s} s (data.audio_max_len) of these {name} clips are heard, "
+            f"and later events count as missed: {listed(long)}"
+        )
 
 
 def _stated(data: Mapping[str, Any], name: str, clips: Sequence[str]) -> dict[str, float]:

@@ -29,11 +29,12 @@ def read_events(path: Path, classes: Sequence[str]) -> pd.DataFrame:
 
 
 def read_tags(path: Path, classes: Sequence[str]) -> pd.DataFrame:
-    """Weak labels: `event_labels` holds a clip's classes, joined by commas."""
+    """Weak labels: `event_labels` holds a clip's classes, joined by commas, or nothing."""
     table = _Table(path, ["filename", "event_labels"])
-    tags = table.rows.event_labels.str.strip(", ").str.split(",").explode()
-    joined = table.labels(tags, classes).groupby(level=0).agg(",".join)
-    by_clip = joined.groupby(table.rows.filename).transform(",".join)
+    tags = table.rows.event_labels.str.split(",").explode().str.strip()
+    labels = table.labels(tags[tags != ""], classes)
+    joined = labels.groupby(table.rows.filename[labels.index].to_numpy()).agg(",".join)
+    by_clip = table.rows.filename.map(joined.to_dict()).fillna("")
     return table.rows.assign(event_labels=by_clip).drop_duplicates("filename").reset_index(drop=True)
 
 
@@ -90,10 +91,10 @@ class _Table:
 
     def seconds(self, column: str, needed: pd.Series) -> pd.Series:
         text = self.rows[column]
-        self.refuse(text.str.contains(","), lambda row: f"{column} '{row[column]}' has a decimal comma")
+        self.refuse(text.str.contains(","), lambda row: f"{column} {row[column]!r} has a decimal comma")
         values = pd.to_numeric(text, errors="coerce").astype(float)
         valid = values.between(0, math.inf, inclusive="left")
-        self.refuse(needed & ~valid, lambda row: f"{column} '{row[column]}' is not a time in seconds")
+        self.refuse(needed & ~valid, lambda row: f"{column} {row[column]!r} is not a time in seconds")
         return values
 
     def labels(self, written: pd.Series, classes: Sequence[str]) -> pd.Series:
@@ -102,7 +103,7 @@ class _Table:
         meaning = {text: text if text in classes else spelled.get(_fold(text)) for text in written.unique()}
         labels = written.map(meaning)
         for line, text in written[labels.isna()].items():
-            self._fail(line, f"unknown label '{text.strip()}'. {suggest(text, classes)}".removesuffix("."))
+            self._fail(line, f"unknown label {text.strip()!r}. {suggest(text, classes)}".removesuffix("."))
         return labels
 
     def refuse(self, faulty: pd.Series, cause: Callable[[pd.Series], str]) -> None:

@@ -64,8 +64,12 @@ def test_text_that_is_not_utf8_is_refused(tmp_path):
 
 
 def test_tags_of_one_clip_are_joined(tmp_path):
-    path = written('filename,event_labels\na,"dog, Cat"\nb,Speech\na,Dishes\n', tmp_path)
-    assert read_tags(path, DESED_CLASSES).to_numpy().tolist() == [["a", "Dog,Cat,Dishes"], ["b", "Speech"]]
+    path = written('filename,event_labels\na,"dog, Cat"\nb,Speech\nc\na,Dishes\n', tmp_path)
+    assert read_tags(path, DESED_CLASSES).to_numpy().tolist() == [
+        ["a", "Dog,Cat,Dishes"],
+        ["b", "Speech"],
+        ["c", ""],
+    ]
 
 
 def test_durations_may_repeat_but_not_disagree(tmp_path):

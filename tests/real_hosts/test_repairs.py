@@ -15,6 +15,7 @@ from desed_plugins.hosts.compat import shimmed
 from desed_plugins.hosts.desed_task import dataset_repairs
 from desed_plugins.hosts.fixes import Ledger
 from desed_plugins.hosts.launcher import importable
+from desed_plugins.settings import read_yaml
 from tests.real_hosts.conftest import BDS_PAPER, HEAD, RCT_PAPER, RECIPES, git
 from tests.support.runs import checkpoint_in, merged, record_in, train_embedded, with_own_data
 
@@ -180,3 +181,18 @@ def test_seed_zero_repeats(script_of, run_host, tiny):
     config = merged(tiny, {"training": {"seed": 0, "n_epochs": 1}})
     first, second = ([step["loss"] for step in run_host(script_of(HEAD, 2023), config)[0]] for _ in range(2))
     assert first == second
+
+
+@pytest.mark.parametrize("commit", [HEAD, RCT_PAPER])
+def test_a_weak_clip_may_have_no_tag(commit, script_of, run_host, tiny, tmp_path):
+    config = with_own_data(tiny, tmp_path)
+    tags = pd.read_csv(config["data"]["weak_tsv"], sep="\t")
+    tags.assign(event_labels=["Bird"] + [""] * 11).to_csv(config["data"]["weak_tsv"], sep="\t", index=False)
+    steps, _ = run_host(script_of(commit, 2021), config)
+    assert sum(step["batch"][1][2:4].sum() for step in steps[:4]) <= 1
+
+
+def test_a_pretrained_baseline_is_refused_before_it_downloads_anything(script_of, run_host):
+    script = script_of(HEAD, 2023).with_name("train_pretrained.py")
+    config = read_yaml(script.parent / "confs/pretrained.yaml")
+    assert "without pretrained embeddings" in run_host(script, config, "--plugins", "rct", expect=2)[1]

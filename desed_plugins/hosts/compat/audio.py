@@ -14,9 +14,16 @@ from desed_plugins.hosts.fixes import Patches, replace
 def torchaudio_through_soundfile() -> Patches:
     """`torchaudio.load` and `save` need TorchCodec and FFmpeg since 2.9."""
 
-    def load(uri: Any, frame_offset: int = 0, num_frames: int = -1) -> tuple[Tensor, int]:
+    def load(
+        uri: Any,
+        frame_offset: int = 0,
+        num_frames: int = -1,
+        normalize: bool = True,
+        channels_first: bool = True,
+    ) -> tuple[Tensor, int]:
+        # torchaudio itself has ignored `normalize` since 2.9.
         samples, rate = soundfile.read(uri, num_frames, frame_offset, dtype="float32", always_2d=True)
-        return torch.from_numpy(samples.T), rate
+        return torch.from_numpy(samples.T if channels_first else samples), rate
 
     def save(uri: Any, src: Tensor, sample_rate: int) -> None:
         soundfile.write(uri, src.T.numpy(), sample_rate, subtype="FLOAT")

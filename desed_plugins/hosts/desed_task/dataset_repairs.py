@@ -29,6 +29,19 @@ def keep_clips_without_events(datasets: Any) -> Patches:
         yield _adjust_arguments(datasets.StronglyAnnotatedSet, adjust)
 
 
+def weak_clips_without_tags(datasets: Any) -> Patches:
+    """A weakly labelled clip may have no tag."""
+
+    def init(
+        original: Any, dataset: Any, audio_folder: Any, tsv_entries: pd.DataFrame, *args: Any, **kwargs: Any
+    ) -> None:
+        original(dataset, audio_folder, tsv_entries.fillna({"event_labels": ""}), *args, **kwargs)
+        for example in dataset.examples.values():
+            example["events"] = [tag for tag in example["events"] if tag]
+
+    yield wrap(datasets.WeakSet, "__init__", init)
+
+
 def audio_at_config_rate(datasets: Any) -> Patches:
     """Audio at another sample rate is resampled as it is read, not taken to be at data.fs."""
 
@@ -102,6 +115,7 @@ def _adjust_arguments(dataset_class: Any, adjust: Callable[[dict[str, Any]], Non
 
 DATASET_REPAIRS: tuple[Fix, ...] = (
     keep_clips_without_events,
+    weak_clips_without_tags,
     audio_at_config_rate,
     long_clips_stay_aligned,
     labels_past_ten_seconds,

@@ -1,6 +1,6 @@
 """A LightningModule of DESED_task's shape, presented to plugins as a `Host`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -32,10 +32,15 @@ def check_shape(module: Any) -> None:
             f"No adapter understands {type(module).__name__}. Looked for a LightningModule of DESED_task's "
             f"shape, with {', '.join(ATTRIBUTES)} and the config in hparams. It lacks {', '.join(missing)}."
         )
-    if len(config["training"]["batch_size"]) != len(Supervision) or "pretrained" in config:
+    check_config(config)
+
+
+def check_config(config: Mapping[str, Any]) -> None:
+    training, net = (config.get(section) or {} for section in ("training", "net"))
+    if net.get("use_embeddings") or len(training.get("batch_size", Supervision)) != len(Supervision):
         raise UserError(
-            f"No adapter understands {type(module).__name__}. Looked for batches of strong, weak and "
-            "unlabelled clips without pretrained embeddings, as train_sed.py has them."
+            "No adapter understands this config. Looked for batches of strong, weak and unlabelled clips "
+            "without pretrained embeddings, as train_sed.py has them."
         )
 
 

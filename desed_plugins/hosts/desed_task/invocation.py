@@ -1,23 +1,20 @@
 """A `train_sed.py` at the moment when it has parsed its flags, and has not yet done any work."""
 
 import argparse
-import io
 import sys
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import pytorch_lightning as pl
 import torch
 
 from desed_plugins.data.audio import list_audio
 from desed_plugins.data.classes import classes_of
 from desed_plugins.data.splits import SCORED, read_splits
-from desed_plugins.data.tables import read_durations
 from desed_plugins.errors import UserError
-from desed_plugins.hosts.fixes import DONE, Fix, Patches, wrap
+from desed_plugins.hosts.desed_task.inputs import check_clip_names, check_training, serve_tables
+from desed_plugins.hosts.fixes import DONE, Fix, Patches
 from desed_plugins.settings import read_yaml
 
 INPUT_FLAGS = ("conf_file", "resume_from_checkpoint", "test_from_checkpoint", "eval_from_checkpoint")
@@ -88,25 +85,10 @@ def checked_tables(run: Invocation) -> Patches:
     if run.classes is None:
         return
     splits = read_splits(data, [name for name in run.split_names if f"{name}_folder" in data], run.classes)
+    check_clip_names(splits)
     if not run.tested_checkpoint:
-        _check_training(run.section("training"), {name: len(split.audio) for name, split in splits.items()})
-    tables: dict[Path, Any] = {}
-    for name, split in splits.items():
-        if split.labels is not None:
-            tables[Path(data[f"{name}_tsv"])] = split.labels.copy
-        if durations := data.get(f"{name}_dur"):
-            # Read when asked for, since the script may yet have to write it.
-            tables[Path(durations)] = partial(read_durations, Path(durations))
-
-    def read_csv(original: Any, source: Any, *args: Any, **options: Any) -> pd.DataFrame:
-        if isinstance(source, str | Path) and Path(source) in tables and options.get("sep") == "\t":
-            table = tables[Path(source)]()
-            # The host drops each row with an empty cell, even in a column that it does not use.
-            gaps = [name for name in table if name != "confidence" and (table[name] == "").any()]
-            source = io.StringIO(table.drop(columns=gaps).to_csv(sep="\t", index=False))
-        return original(source, *args, **options)
-
-    yield wrap(pd, "read_csv", read_csv)
+        check_training(run.section("training"), splits)
+    yield serve_tables(data, splits)
 
 
 def evaluation_audio_resampled(run: Invocation) -> Patches:
@@ -130,25 +112,6 @@ def _install_classes(config: dict[str, Any]) -> list[str] | None:
     stock.clear()
     stock.update((name, index) for index, name in enumerate(classes))
     return classes
-
-
-def _check_training(training: dict[str, Any], n_clips: dict[str, int]) -> None:
-    """Settings on which the scripts fail obscurely, or only after the last epoch."""
-    if 0 in training.get("batch_size", ()):
-        raise UserError(
-            "DESED_task needs strong, weak and unlabelled clips in each batch, but training.batch_size has "
-            "a 0. `desed-plugins train` can do without a group."
-        )
-    if training.get("validation_interval", 1) > training.get("n_epochs", sys.maxsize):
-        raise UserError("training.validation_interval exceeds n_epochs, so there would be no best model.")
-    if {"synth", "weak", "unlabeled"} <= n_clips.keys() and len(training.get("batch_size", ())) == 3:
-        n_weak = round(n_clips["weak"] * training.get("weak_split", 1))
-        available = [n_clips["synth"] + n_clips.get("strong", 0), n_weak, n_clips["unlabeled"]]
-        if any(have < need for have, need in zip(available, training["batch_size"], strict=True)):
-            raise UserError(
-                f"training.batch_size is {training['batch_size']}, but there are only {available} strong, "
-                "weak and unlabelled training clips."
-            )
 
 
 INVOCATION_REPAIRS: tuple[Fix, ...] = (

@@ -10,7 +10,7 @@ from desed_plugins.core.record import RECORD_NAME, RunRecord, set_aside_earlier_
 from desed_plugins.core.selection import PluginRequest
 from desed_plugins.errors import UserError
 from desed_plugins.hosts.desed_task import stamp
-from desed_plugins.hosts.desed_task.host import LightningHost, check_shape
+from desed_plugins.hosts.desed_task.host import LightningHost, check_config, check_shape
 from desed_plugins.hosts.desed_task.scores import logged_scores
 from desed_plugins.hosts.desed_task.step import plugged_in
 from desed_plugins.hosts.desed_task.trainer_repairs import TRAINER_REPAIRS
@@ -33,6 +33,7 @@ class Session:
 
     def configure(self, config: Mapping[str, Any]) -> None:
         """Take the config as early as it is known, so that mistakes in it come before the long work."""
+        check_config(config)
         self._config = config
         Pipeline(self._request.resolve(config.get("plugins")))
 
