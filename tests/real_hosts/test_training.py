@@ -189,7 +189,9 @@ def test_an_edited_host_keeps_its_edit_and_takes_the_import(script_of, tiny, tmp
     script, task = recipe / "train_sed.py", recipe / "local/sed_trainer.py"
     script.write_text("import desed_plugins.enable\n" + script.read_text())
     edit = "print('my edit saw', len(audio), self.hparams['training']['batch_size']); return tot_loss"
-    task.write_text(task.read_text().replace("return tot_loss", edit))
+    task.write_text(
+        task.read_text().replace("return tot_loss", f"pass\n# a note in the margin\n        {edit}")
+    )
 
     done = python("train_sed.py", "--plugins", "rct", "--conf_file", saved(tiny, tmp_path), cwd=recipe)
     assert done.stdout.count("my edit saw 18 [6, 6, 6]") == 8

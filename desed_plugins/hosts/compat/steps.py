@@ -1,9 +1,9 @@
 """Shims on a script's LightningModule, for the length of one `fit` or `test`."""
 
-import ast
+import dis
 import inspect
-import textwrap
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -93,8 +93,7 @@ def _items_unpacked(module_class: type, step: str) -> int | None:
     for owner in module_class.__mro__:
         if function := vars(owner).get(step):
             batch = list(inspect.signature(function).parameters)[1]
-            for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))):
-                match node:
-                    case ast.Assign([ast.Tuple(names)], ast.Name(source)) if source == batch:
-                        return None if any(isinstance(name, ast.Starred) for name in names) else len(names)
+            for load, unpack in pairwise(dis.get_instructions(inspect.unwrap(function))):
+                if load.argval == batch and unpack.opname in ("UNPACK_SEQUENCE", "UNPACK_EX"):
+                    return unpack.arg if unpack.opname == "UNPACK_SEQUENCE" else None
     return None

@@ -20,7 +20,8 @@ def keep_clips_without_events(datasets: Any) -> Patches:
     def adjust(arguments: dict[str, Any]) -> None:
         if arguments.get("return_filename"):
             # An event of no length passes the host's `dropna`, and labels no frame.
-            nothing = {"onset": 0.0, "offset": 0.0, "event_label": arguments["encoder"].labels[0]}
+            label = arguments["encoder"].labels[0]
+            nothing = {"onset": 0.0, "offset": 0.0, "event_label": label, "confidence": 1.0}
             arguments["tsv_entries"] = (
                 arguments["tsv_entries"].astype({"event_label": object}).fillna(nothing)
             )
