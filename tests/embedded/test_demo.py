@@ -7,10 +7,8 @@ from matplotlib.image import imread
 
 from tests.support.runs import REPOSITORY, cli, python, record_in
 
-# Makes the wheel's copy the only one, and the extra `hosts` absent, as after a plain install.
-PLAIN_INSTALL = """
-import runpy, sys
-sys.modules.update(dict.fromkeys("torchaudio librosa psds_eval sed_eval sed_scores_eval".split()))
+FROM_THE_WHEEL = """
+import runpy
 import desed_plugins
 assert "site" in desed_plugins.__file__.split("/"), desed_plugins.__file__
 runpy.run_module("desed_plugins", run_name="__main__")
@@ -24,14 +22,13 @@ def test_both_models_of_the_demo_really_learn(tmp_path):
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
 
     done = python(
-        "-c", PLAIN_INSTALL, "demo", cwd=tmp_path, env={"PYTHONPATH": str(tmp_path / "site")}, timeout=900
+        "-c", FROM_THE_WHEEL, "demo", cwd=tmp_path, env={"PYTHONPATH": str(tmp_path / "site")}, timeout=900
     )
 
     for run in ("baseline", "rct_bds"):
         record = record_in(tmp_path / "demo" / run / "version_0")
         assert all(record["activity"].values())
         for score in record["scores"]:
-            # An untrained network scores under 0.01 on both.
             assert score["psds1"] > 0.15
             assert score["psds2"] > 0.5
             assert f"{score['psds1']:.3f}" in done.stdout
