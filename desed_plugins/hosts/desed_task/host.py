@@ -76,7 +76,7 @@ class LightningHost:
                 seed_device = torch.cuda if features.is_cuda else torch.default_generator
                 seed_device.manual_seed(dropout_seed)
             scores = self.module.detect(features, self.student)[0]
-        # Autocast would hand the host the gradient-free copies of the weights that it made just now.
+        # Older torch would hand the host the gradient-free copies of the weights that autocast just made.
         torch.clear_autocast_cache()
         return scores
 
