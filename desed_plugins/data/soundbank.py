@@ -40,9 +40,10 @@ def read_soundbank(folder: Path, sample_rate: int, backgrounds: Sequence[str] | 
     """One folder a class. By default, ESC-10's steady classes and `background*` folders are backgrounds."""
     files = {path.name: found for path in sorted(folder.glob("[!.]*")) if (found := list_audio(path))}
     if backgrounds is None:
-        steady = (*STEADY_ESC10_CLASSES, "background")
         backgrounds = [
-            name for name in files if name.casefold() in steady or name.casefold().startswith(steady[-1])
+            name
+            for name in files
+            if name.casefold() in STEADY_ESC10_CLASSES or name.casefold().startswith("background")
         ]
     for name in set(backgrounds) - files.keys():
         raise UserError(f"{folder} has no folder of recordings '{name}'. {suggest(name, files)}")
