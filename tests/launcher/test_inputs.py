@@ -1,13 +1,18 @@
-"""What DESED_task is given of the user's tables."""
+"""What DESED_task is given of the user's tables and audio."""
 
+from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 from desed_plugins.data.splits import read_splits
 from desed_plugins.errors import UserError
+from desed_plugins.hosts.compat.audio import torchaudio_through_soundfile
+from desed_plugins.hosts.desed_task.dataset_repairs import DATASETS, audio_at_config_rate
 from desed_plugins.hosts.desed_task.inputs import check_clip_names, serve_tables
+from desed_plugins.hosts.fixes import Ledger
 from tests.support.runs import with_own_data
 
 
@@ -33,3 +38,22 @@ def test_clips_that_the_host_would_overlook_are_refused(tiny, tmp_path):
     clip.rename(clip.with_suffix(".WAV"))
     with pytest.raises(UserError, match=r"unlike unlabeled_0000\.WAV"):
         check_clip_names(read_splits(data, ["unlabeled"], []))
+
+
+@pytest.mark.parametrize(("channels_first", "shape"), [(True, (1, 16000)), (False, (16000, 1))])
+def test_an_edited_dataset_is_resampled_in_time_whichever_layout_it_asks_for(channels_first, shape, tiny):
+    torchaudio = pytest.importorskip("torchaudio")
+
+    class Clips:
+        fs = 8000
+
+        def __getitem__(self, path):
+            return torchaudio.load(path, channels_first=channels_first)
+
+    datasets = SimpleNamespace(torchaudio=torchaudio, **dict.fromkeys(DATASETS, Clips))
+    clips = Clips()
+    with ExitStack() as stack:
+        Ledger().apply(stack, [torchaudio_through_soundfile])
+        Ledger().apply(stack, [audio_at_config_rate], datasets)
+        audio, rate = clips[Path(tiny["data"]["test_folder"], "test_0000.wav")]
+    assert (audio.shape, rate) == (shape, 8000)

@@ -50,9 +50,10 @@ def audio_at_config_rate(datasets: Any) -> Patches:
         arguments.setdefault("fs", arguments["encoder"].fs)
 
     def getitem(original: Any, dataset: Any, index: int) -> Any:
-        def load(original_load: Any, *args: Any, **kwargs: Any) -> tuple[torch.Tensor, int]:
-            audio, rate = original_load(*args, **kwargs)
-            return torch.from_numpy(resample(audio.numpy().T, rate, dataset.fs).T), dataset.fs
+        def load(original_load: Any, *args: Any, channels_first: bool = True, **kwargs: Any) -> Any:
+            audio, rate = original_load(*args, channels_first=False, **kwargs)
+            audio = torch.from_numpy(resample(audio.numpy(), rate, dataset.fs))
+            return audio.T if channels_first else audio, dataset.fs
 
         with wrap(datasets.torchaudio, "load", load):
             return original(dataset, index)
