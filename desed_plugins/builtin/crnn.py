@@ -27,6 +27,10 @@ class CRNN(nn.Module):
         super().__init__()
         self.net = net
         self.cnn = nn.Sequential(OrderedDict(cnn=_convolutions(net)))
+        for layer in self.cnn.modules():
+            if isinstance(layer, nn.Conv2d):
+                # A CPU convolves faster in this layout, and the activations follow the weights.
+                layer.weight.data = layer.weight.data.clone(memory_format=torch.channels_last)
         gru = nn.GRU(
             net.nb_filters[-1],
             net.n_RNN_cell,

@@ -10,10 +10,11 @@ import pandas as pd
 
 from desed_plugins.data import scene_labels
 from desed_plugins.data.audio import write_wav
+from desed_plugins.data.leaks import TRAINING
 from desed_plugins.data.mixer import mix
 from desed_plugins.data.scenes import Scene, Style, events_table, plan_scenes
 from desed_plugins.data.soundbank import Sound, Soundbank, Sounds
-from desed_plugins.data.splits import SCORED, UNLABELLED
+from desed_plugins.data.splits import UNLABELLED
 from desed_plugins.data.tables import write_table
 
 SYNTHETIC = ("synth", "synth_val")
@@ -34,10 +35,14 @@ def write_soundscapes(
     rate = bank.sample_rate
     for split, count in n_clips.items():
         scenes = plan_split(rng, sounds_for(bank, split), split, count, round(duration_s * rate), EASY)
-        for clip, scene in scenes.items():
-            write_wav(folder / split / clip, mix(scene), rate)
-        write_labels(scenes, folder, split, rate)
+        write_split(scenes, folder, split, rate)
     return data_settings(folder, n_clips, duration_s, rate)
+
+
+def write_split(scenes: Mapping[str, Scene[np.ndarray]], folder: Path, split: str, sample_rate: int) -> None:
+    for clip, scene in scenes.items():
+        write_wav(folder / split / clip, mix(scene), sample_rate)
+    write_labels(scenes, folder, split, sample_rate)
 
 
 def sounds_for(bank: Soundbank[Sound], split: str) -> Sounds[Sound]:
@@ -89,4 +94,5 @@ def split_settings(folder: Path, split: str) -> dict[str, str]:
 
 def _table_paths(folder: Path, split: str) -> dict[str, Path]:
     labels = {} if split in UNLABELLED else {"tsv": folder / f"{split}.tsv"}
-    return labels | ({"dur": folder / f"{split}_durations.tsv"} if split in SCORED else {})
+    is_scored = labels and split not in TRAINING
+    return labels | ({"dur": folder / f"{split}_durations.tsv"} if is_scored else {})
