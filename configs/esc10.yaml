@@ -7,7 +7,6 @@ training:
   n_epochs_warmup: 3
   num_workers: 0
   ema_factor: 0.99
-  mixup: soft
   median_window: 3
   weak_split: 1
   validation_interval: 2

@@ -1,8 +1,9 @@
 """Typed settings, read from YAML or the command line, with errors that name the key and the cure."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, get_origin
+from typing import Any, Self, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
@@ -51,8 +52,13 @@ class Settings(BaseModel):
         """The valid keys of the section that has the problem."""
         model: Any = cls
         for name in problem["loc"][:-1]:
-            model = model.model_fields[name].annotation
+            # Within a mapping or a list of sections, `name` is a key or a position.
+            model = next(filter(_is_section, get_args(model)), None) or model.model_fields[name].annotation
         return list(model.model_fields)
+
+
+def _is_section(annotation: Any) -> bool:
+    return hasattr(annotation, "model_fields")
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -79,10 +85,43 @@ def section(config: Mapping[str, Any], name: str) -> dict[str, Any]:
     return dict(content)
 
 
+def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes`, section within section."""
+    result = dict(base)
+    for key, value in changes.items():
+        are_sections = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        result[key] = overlaid(base[key], value) if are_sections else value
+    return result
+
+
+def typed(value: Any) -> str:
+    """As one would write it after --set."""
+    if isinstance(value, tuple | list):
+        return ",".join(map(typed, value))
+    return json.dumps(value) if value is None or isinstance(value, bool) else str(value)
+
+
+def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
+    """Each `key=value` of a command line. Values are YAML, so that they equal those in a file."""
+    parsed = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        try:
+            parsed[key.strip()] = yaml.safe_load(value)
+        except yaml.YAMLError:
+            equals = ""
+        if not equals:
+            raise UserError(f"Expected key=value, not {assignment}.")
+    return parsed
+
+
 def write_yaml(content: Mapping[str, Any], path: Path) -> None:
     with atomic_path(path) as scratch:
-        text = yaml.dump(dict(content), Dumper=_Readable, sort_keys=False, width=110)
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_text(as_yaml(content), encoding="utf-8")
+
+
+def as_yaml(content: Mapping[str, Any]) -> str:
+    return yaml.dump(dict(content), Dumper=_Readable, sort_keys=False, width=110)
 
 
 class _Readable(yaml.SafeDumper):

@@ -113,6 +113,8 @@ class Config(Settings):
     net: Network = Network()
     classes: tuple[str, ...]
     plugins: Any = None
+    test_sets: Any = None
+    """For recipes."""
 
     @model_validator(mode="before")
     @classmethod

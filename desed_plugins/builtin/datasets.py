@@ -95,16 +95,20 @@ class GroupSampler(Sampler[list[int]]):
         return min(length // size for _, length, size in self._groups)
 
     def __iter__(self) -> Iterator[list[int]]:
+        yield from self.drawn()
+
+    def drawn(self, generator: torch.Generator | None = None) -> list[list[int]]:
         n = len(self)
         shuffled = [
-            start + torch.randperm(length)[: n * size].view(n, size) for start, length, size in self._groups
+            start + torch.randperm(length, generator=generator)[: n * size].view(n, size)
+            for start, length, size in self._groups
         ]
-        yield from torch.cat(shuffled, dim=1).tolist()
+        return torch.cat(shuffled, dim=1).tolist()
 
 
 @dataclass(frozen=True)
 class ScoredSet:
-    clips: Dataset[Item]
+    clips: ConcatDataset[Item]
     """Those of `truth` in its order, then any weakly labelled ones."""
     truth: GroundTruth
 

@@ -17,6 +17,7 @@ from desed_plugins.builtin.datasets import Clips, Datasets, Item, LabelEncoder, 
 from desed_plugins.builtin.evaluation import Evaluation
 from desed_plugins.builtin.features import AmplitudeMel, ClipScaler, decibels
 from desed_plugins.builtin.schedule import ExponentialWarmup
+from desed_plugins.builtin.shares import Share
 from desed_plugins.data.splits import Split
 
 MIXUP_PROBABILITY = 0.5
@@ -26,9 +27,11 @@ MIXUP_BETA = 0.2
 class MeanTeacher(pl.LightningModule):
     """Attribute names, the batch and the checkpoint's keys are DESED_task's, so one adapter drives both."""
 
-    def __init__(self, config: Config, data: Datasets) -> None:
+    def __init__(self, config: Config, data: Datasets, share: Share | None = None) -> None:
         super().__init__()
         self.hparams.update(config.model_dump(mode="json"))
+        self.share = share or Share()
+        self.hparams["training"]["batch_size"] = self.share.batch_sizes(config.training.batch_size)
         self.config, self.data, self.train_data = config, data, data.train
         self.encoder = LabelEncoder(config)
         self.sed_student = CRNN(config.net)
@@ -90,6 +93,7 @@ class MeanTeacher(pl.LightningModule):
         self._collect(*self.detect(self.mel_spec(audio), self.sed_student), labels)
 
     def on_validation_epoch_end(self) -> None:
+        self._collected = self.share.gathered(self._collected)
         self.log_dict(self._evaluation(self.data.validation).validate(*self._take_collected()))
 
     def test_step(self, batch: Item, batch_index: int) -> None:
@@ -102,6 +106,7 @@ class MeanTeacher(pl.LightningModule):
             self.log_dict(self._evaluation(self.data.test).test(model, frames, folder))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["hyper_parameters"] = self.config.model_dump(mode="json")
         checkpoint.update(
             sed_student=self.sed_student.state_dict(), sed_teacher=self.sed_teacher.state_dict()
         )
@@ -113,11 +118,17 @@ class MeanTeacher(pl.LightningModule):
         scheduler.step()
 
     def train_dataloader(self) -> DataLoader[Item]:
-        return self._loader(self.train_data, batch_sampler=self.data.sampler)
+        assert self.data.sampler
+        batches = self.share.batches(
+            self.data.sampler, self.config.training.seed or 0, lambda: self.current_epoch
+        )
+        return self._loader(self.train_data, batch_sampler=batches)
 
     def val_dataloader(self) -> DataLoader[Item]:
         assert self.data.validation
-        return self._loader(self.data.validation.clips, batch_size=self.config.training.batch_size_val)
+        return self._loader(
+            self.share.clips(self.data.validation.clips), batch_size=self.config.training.batch_size_val
+        )
 
     def test_dataloader(self) -> DataLoader[Item]:
         assert self.data.test

@@ -1,5 +1,6 @@
 """The `data` commands."""
 
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -115,6 +116,18 @@ def mismatch(
     options = _scene_options({**context.params, "duration": duration, "sample_rate": data.get("fs") or 16000})
     result = build_mismatch(foregrounds, backgrounds, out, clips, options, settings)
     print_mismatch(result.picture, result.config, derived=not whole_events)
+
+
+@app.command()
+def esc10(
+    recordings: Annotated[Path, _folder("ESC-10, one folder a class.")], out: Out = Path("esc10-benchmark")
+) -> None:
+    """Mix the real-audio benchmark, which the esc10 recipes run on."""
+    from desed_plugins.experiments.data_sets.esc10 import build_benchmark
+
+    config = build_benchmark(recordings, out)
+    print("Event boundaries are derived from the recordings' energy.")
+    print(f"Run it: desed-plugins recipe run 'esc10_*' --data {shlex.quote(str(config))}")
 
 
 @app.command()

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from desed_plugins import __version__
-from desed_plugins.cli import data
+from desed_plugins.cli import data, recipe
 from desed_plugins.cli.doctor import doctor
 from desed_plugins.cli.options import Assignments, Plugins
 from desed_plugins.cli.score import score
@@ -50,7 +50,9 @@ def train(
     log_dir: Annotated[
         Path, typer.Option(*_spellings("log_dir"), help="Each run gets a version_N folder here.")
     ] = Path("exp/embedded"),
-    gpus: Annotated[int | None, typer.Option(min=0, max=1, help="Default: 1 if there is one.")] = None,
+    gpus: Annotated[int | None, typer.Option(min=0, help="On each node. Default: 1 if there is one.")] = None,
+    nodes: Annotated[int, typer.Option(min=1, help="Machines, each of which runs this command.")] = 1,
+    cpu_processes: Annotated[int, typer.Option(min=1, max=256, help="On each node, in place of GPUs.")] = 1,
     strong_real: Annotated[
         bool, typer.Option(*_spellings("strong_real"), help="Add the real, strongly labelled clips.")
     ] = False,
@@ -72,7 +74,7 @@ def train(
     from desed_plugins.core.selection import PluginRequest
     from desed_plugins.experiments import training
 
-    flags = Flags(log_dir, gpus, strong_real, resume, test)
+    flags = Flags(log_dir, gpus, strong_real, resume, test, nodes, cpu_processes)
     training.train(settings, PluginRequest.from_flags(plugins, assignments), flags, source=str(config))
 
 
@@ -100,6 +102,8 @@ def demo(
 
 
 app.command()(score)
+app.add_typer(recipe.app, name="recipe")
+app.command()(recipe.check)
 
 
 @app.command("plugins")

@@ -4,21 +4,18 @@ import inspect
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from rich import box
-from rich.console import Console
 from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
+from desed_plugins.cli.console import console
 from desed_plugins.core.plugin import Bundle, Plugin
 from desed_plugins.core.record import RunRecord
 from desed_plugins.core.registry import PLUGINS, WARPS
 from desed_plugins.hosts.adapter import Findings
-
-# Names come from users and from other packages, so nothing is read as markup.
-console = Console(markup=False, emoji=False, highlight=False)
+from desed_plugins.settings import typed
 
 
 def print_plugins() -> None:
@@ -30,7 +27,7 @@ def print_plugins() -> None:
     for name, bundle in bundles.items():
         _heading(name, bundle.summary)
         presets = [
-            f"{member}.{key}={_typed(value)}"
+            f"{member}.{key}={typed(value)}"
             for member, it in bundle.members.items()
             for key, value in it.items()
         ]
@@ -75,15 +72,6 @@ def _heading(name: str, summary: str) -> None:
 def _options(plugin: type[Plugin]) -> Table:
     table = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2))
     for name, field in plugin.model_fields.items():
-        default = (
-            "(required)" if field.is_required() else _typed(field.get_default(call_default_factory=True))
-        )
+        default = "(required)" if field.is_required() else typed(field.get_default(call_default_factory=True))
         table.add_row(f"{name}={default}", field.description or "")
     return table
-
-
-def _typed(value: Any) -> str:
-    """As one would write it after --set."""
-    if isinstance(value, tuple | list):
-        return ",".join(map(str, value))
-    return str(value).lower() if isinstance(value, bool) else str(value)

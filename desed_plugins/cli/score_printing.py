@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from rich import box
 from rich.table import Column, Table
 
-from desed_plugins.cli.printing import console
+from desed_plugins.cli.console import console
 from desed_plugins.scoring.figures import Figure
 from desed_plugins.scoring.report import Report
 

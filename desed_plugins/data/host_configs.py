@@ -5,9 +5,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from desed_plugins.data.classes import DESED_CLASSES, MAESTRO_CLASSES
-from desed_plugins.settings import section
+from desed_plugins.settings import Settings, section
 
 FDY_SED_SECTIONS = ("generals", "feature", "CRNN", "dataset", "synth_dataset")
+
+
+class SplitPaths(Settings):
+    """What follows a split's name in the keys of `data:`."""
+
+    folder: str
+    folder_44k: str | None = None
+    tsv: str
+    dur: str | None = None
 
 
 def is_fdy_sed_config(config: Mapping[str, Any]) -> bool:
@@ -68,6 +77,22 @@ def with_data(config: Mapping[str, Any], data: Mapping[str, Any]) -> dict[str, A
 
 def names_split(data: Mapping[str, Any], split: str) -> bool:
     return any(data.get(f"{split}_{kind}") for kind in ("folder", "folder_44k", "tsv"))
+
+
+def paths_of(data: Mapping[str, Any], split: str) -> dict[str, str]:
+    """The fields of `SplitPaths` that the split has."""
+    return {kind: str(path) for kind in SplitPaths.model_fields if (path := data.get(f"{split}_{kind}"))}
+
+
+def named_test_sets(config: Mapping[str, Any]) -> dict[str, dict[str, str]]:
+    """Its `test_sets:`, or else the one test set of its data, which is named `test`."""
+    if not (named := section(config, "test_sets")):
+        data = data_section(config)
+        return {"test": paths_of(data, "test")} if names_split(data, "test") else {}
+    return {
+        str(name): SplitPaths.parse(section(named, name), f"test_sets.{name}").model_dump(exclude_none=True)
+        for name in named
+    }
 
 
 def stock_classes(config: Mapping[str, Any]) -> tuple[str, ...]:

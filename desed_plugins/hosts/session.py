@@ -17,7 +17,11 @@ StageName = Literal["train", "test", "evaluation"]
 
 
 class Session:
-    def __init__(self, request: PluginRequest, host: Mapping[str, Any], typed_in: Path = Path()) -> None:
+    def __init__(
+        self, request: PluginRequest, host: Mapping[str, Any], typed_in: Path = Path(), writes: bool = True
+    ) -> None:
+        """Of several processes that train together, only one `writes` the records."""
+        self._writes = writes
         self.shims = Ledger()
         self.repairs = Ledger(announce_as="repair")
         self.records: dict[Path, RunRecord] = {}
@@ -43,7 +47,8 @@ class Session:
         )
 
     def open_record(self, folder: Path, **facts: Any) -> RunRecord:
-        set_aside_earlier_record(folder)
+        if self._writes:
+            set_aside_earlier_record(folder)
         self.records[folder] = RunRecord(host=self._host, **facts)
         return self.records[folder]
 
@@ -66,7 +71,8 @@ class Session:
     def save(self, folder: Path) -> None:
         record = self.records[folder]
         record.repairs, record.shims = self.repairs.names, self.shims.names
-        record.save(folder)
+        if self._writes:
+            record.save(folder)
 
     def report(self) -> None:
         """The last word, after the host's own output."""

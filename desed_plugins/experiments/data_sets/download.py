@@ -12,7 +12,7 @@ from desed_plugins.data.archives import unpack
 from desed_plugins.data.audio import list_audio
 from desed_plugins.data.classes import DESED_CLASSES
 from desed_plugins.data.clips import clips_named_in
-from desed_plugins.data.host_configs import with_data
+from desed_plugins.data.host_configs import paths_of, with_data
 from desed_plugins.data.probing import AudioFile, probe_all
 from desed_plugins.data.tables import read_durations, write_table
 from desed_plugins.data.zenodo import ZENODO, fetch
@@ -113,9 +113,14 @@ def _add_durations(folder: Path, path: Path) -> None:
 
 
 def _write_configs(out: Path) -> None:
-    data = {key: path for key, path in desed_settings(out, resampled=True).items() if "pubeval" not in key}
+    resampled, original = (desed_settings(out, resampled=it) for it in (True, False))
+    data = {key: path for key, path in resampled.items() if "pubeval" not in key}
     baseline = ready_configs.baseline_config(DESED_CLASSES, data)
-    fdy_sed = with_data(ready_configs.fdy_sed_config(baseline), desed_settings(out, resampled=False))
+    fdy_sed = with_data(ready_configs.fdy_sed_config(baseline), original)
+    baseline["test_sets"] = {
+        "validation": paths_of(resampled, "test"),
+        "public_eval": paths_of(resampled, "pubeval"),
+    }
     for name, config in {ready_configs.BASELINE: baseline, ready_configs.FDY_SED: fdy_sed}.items():
         if not (out / name).exists():
             write_yaml(config, out / name)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from desed_plugins.data import scene_labels
+from desed_plugins.data.host_configs import paths_of
 from desed_plugins.data.recordings import Recording, find_sources, identify
 from desed_plugins.data.scenes import Style
 from desed_plugins.data.soundbank import Sounds, cut_up, load_sounds, without_dropouts
@@ -46,18 +47,15 @@ def build_benchmark(esc10: Path, out: Path) -> Path:
     rng = np.random.default_rng(0)
     with atomic_folder(out) as scratch:
         for split, part in (SPLITS | TEST_SETS).items():
-            chosen = {
-                it for it in sounds if it.fold in part.folds and it.label in EVENTS + part.backgrounds
-            }
-            scenes = plan_split(rng, Sounds.of(sounds, chosen), split, part.n_clips, CLIP_S * SAMPLE_RATE, STYLE)
+            chosen = {it for it in sounds if it.fold in part.folds and it.label in EVENTS + part.backgrounds}
+            scenes = plan_split(
+                rng, Sounds.of(sounds, chosen), split, part.n_clips, CLIP_S * SAMPLE_RATE, STYLE
+            )
             write_split(scenes, scratch, split, SAMPLE_RATE)
         config = {
             "classes": list(EVENTS),
             "data": data_settings(out, SPLITS, CLIP_S, SAMPLE_RATE),
-            "test_sets": {
-                name: {key.removeprefix(f"{name}_"): path for key, path in split_settings(out, name).items()}
-                for name in TEST_SETS
-            },
+            "test_sets": {name: paths_of(split_settings(out, name), name) for name in TEST_SETS},
         }
         write_yaml(config, scratch / CONFIG)
     return out / CONFIG

@@ -12,7 +12,7 @@ import pandas as pd
 from desed_plugins.data import scene_labels
 from desed_plugins.data.cells import fold
 from desed_plugins.data.classes import DESED_CLASSES, classes_of
-from desed_plugins.data.host_configs import data_section, stock_classes, with_data
+from desed_plugins.data.host_configs import data_section, named_test_sets, paths_of, stock_classes, with_data
 from desed_plugins.data.recordings import Recording, Source, find_backgrounds, find_sources, identify
 from desed_plugins.data.scenes import Style, events_table
 from desed_plugins.data.soundbank import Sounds, load_sounds
@@ -75,7 +75,9 @@ def build_mismatch(
         counts.to_csv(folder / COUNTS, sep="\t")
         draw_co_occurrence({**compared, f"Mismatch set, {n_clips} clips": counts}, folder / PICTURE)
         if config:
-            write_yaml(with_data(config, split_settings(out, "test")), folder / CONFIG)
+            own = split_settings(out, "test")
+            test_sets = named_test_sets(config) | {"mismatch": paths_of(own, "test")}
+            write_yaml(with_data(config, own) | {"test_sets": test_sets}, folder / CONFIG)
     return Mismatch(out / PICTURE, out / CONFIG if config else None)
 
 

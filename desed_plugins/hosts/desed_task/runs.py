@@ -27,7 +27,9 @@ DEFAULT_N_THRESHOLDS = 50
 
 
 class LightningRuns:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, in_every_process: bool = False) -> None:
+        """`in_every_process` promises that each process which Lightning starts gets here too."""
+        self._in_every_process = in_every_process
         self._session = session
         self._config: Mapping[str, Any] | None = None
         self._final: dict[Path, FinalScoring] = {}
@@ -62,7 +64,7 @@ class LightningRuns:
     @contextmanager
     def _adapted(self, call: TrainerCall) -> Iterator[None]:
         check_shape(call.module)
-        if call.trainer.world_size > 1:
+        if call.trainer.world_size > 1 and not self._in_every_process:
             raise UserError("The plugins run on one device. Further processes would train without them.")
         with ExitStack() as stack:
             self._session.repairs.apply(stack, TRAINER_REPAIRS, call)

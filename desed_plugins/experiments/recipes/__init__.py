@@ -1,0 +1,1 @@
+"""The experiments of the papers: described in YAML, run, reported and checked."""

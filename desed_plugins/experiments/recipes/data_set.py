@@ -1,0 +1,97 @@
+"""The data that recipes run on, checked before any training, and the facts by which it is recognised."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from desed_plugins.builtin.config import GROUPS
+from desed_plugins.data.classes import classes_of
+from desed_plugins.data.clip_names import plain
+from desed_plugins.data.findings import Findings
+from desed_plugins.data.host_configs import data_section, named_test_sets, names_split, paths_of
+from desed_plugins.data.leaks import find_leaks
+from desed_plugins.data.splits import Split, inspect_splits
+from desed_plugins.errors import UserError
+from desed_plugins.experiments.recipes.naming import digest_of
+from desed_plugins.experiments.recipes.results import SplitFacts
+from desed_plugins.settings import read_yaml
+
+SHARED_KEYS = ("audio_max_len", "fs", "skip_missing", "allow_leak")
+
+
+@dataclass(frozen=True)
+class Part:
+    keys: dict[str, Any]
+    """Those of a config's `data:` that name it."""
+    facts: dict[str, SplitFacts]
+
+    @property
+    def identity(self) -> Any:
+        return [self.keys, {name: it.model_dump() for name, it in self.facts.items()}]
+
+
+@dataclass(frozen=True)
+class DataSet:
+    classes: list[str]
+    training: Part
+    """With the validation set."""
+    test_sets: dict[str, Part]
+
+
+def read_data_set(path: Path, wanted: Iterable[Sequence[str]]) -> DataSet:
+    """From a config for any host, of which only the classes and the data are taken.
+
+    `wanted` has each recipe's test sets. Others are not read, and so need not be there.
+    """
+    config, findings = read_yaml(path), Findings()
+    classes, data = classes_of(config), data_section(config)
+    # As in the embedded trainer, real strong labels serve only where there are no synthetic ones.
+    strong = "synth" if names_split(data, "synth") else "strong"
+    names = [name for name in (strong, *GROUPS[1:], "synth_val") if names_split(data, name)]
+    if not (test_sets := named_test_sets(config)):
+        raise UserError(f"{path} names no test set. Give it data.test_folder and data.test_tsv.")
+
+    shared = {key: data[key] for key in SHARED_KEYS if data.get(key) is not None}
+    keys = shared | {key: it for name in names for key, it in _keys(name, paths_of(data, name)).items()}
+    trained, tested = inspect_splits(keys, names, classes, findings), {}
+    for name in dict.fromkeys(name for it in wanted for name in chosen_test_sets(test_sets, it)):
+        own, found = _keys("test", test_sets[name]), Findings()
+        split = inspect_splits(shared | own, ["test"], classes, found)
+        files = {key: it.files for key, it in (trained | split).items()}
+        find_leaks(files, data.get("allow_leak") is True, found)
+        findings.errors += [f"Test set {name}: {error}" for error in found.errors]
+        findings.notes += [f"Test set {name}: {note}" for note in found.notes if note not in findings.notes]
+        tested[name] = Part(own, _facts(split))
+    findings.report()
+    return DataSet(classes, Part(keys, _facts(trained)), tested)
+
+
+def chosen_test_sets(available: Collection[str], wanted: Sequence[str]) -> list[str]:
+    """Those of a recipe that the data has. Other data is tested on all of its own."""
+    return [name for name in wanted if name in available] or list(available)
+
+
+def _keys(split: str, paths: Mapping[str, str]) -> dict[str, str]:
+    """Absolute, since a host runs in its own folder."""
+    return {f"{split}_{kind}": str(Path(path).resolve()) for kind, path in paths.items()}
+
+
+def _facts(splits: Mapping[str, Split]) -> dict[str, SplitFacts]:
+    return {
+        name: SplitFacts(
+            clips=len(split.files),
+            missing=len(split.missing),
+            labels=labels_digest(split.labels, split.files),
+        )
+        for name, split in splits.items()
+    }
+
+
+def labels_digest(table: pd.DataFrame | None, clips: Iterable[str] = ()) -> str:
+    if table is None:
+        return digest_of(sorted(map(plain, clips)))
+    labels = table["event_labels" if "event_labels" in table else "event_label"].fillna("")
+    return digest_of(sorted(set(zip(map(plain, table.filename), labels, strict=True))))

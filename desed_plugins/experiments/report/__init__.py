@@ -1,0 +1,1 @@
+"""`desed-plugins recipe report`: the papers' tables and figures, from stored results."""

@@ -1,0 +1,11 @@
+title: Background Domain Switch
+paper: bds
+host: dcase2022
+config: bds
+plugins: [bds]
+seeds: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
+test_sets: [public_eval, mismatch]
+reconstruction: false
+reported:
+  public_eval: {psds1: 0.3699, psds2: 0.5546, marks: ["*†", ""]}
+  mismatch: {psds1: 0.2614, psds2: 0.4263, marks: ["*†", "*"]}

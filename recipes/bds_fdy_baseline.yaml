@@ -1,0 +1,12 @@
+title: FDY-SED
+paper: bds
+host: fdy_sed
+config: fdy_sed
+plugins: []
+tested_epoch: last  # The released script saves the last epoch as its best.
+seeds: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
+test_sets: [public_eval, mismatch]
+reconstruction: false
+reported:
+  public_eval: {psds1: 0.4290, psds2: 0.6584}
+  mismatch: {psds1: 0.1464, psds2: 0.2247}

@@ -1,0 +1,11 @@
+# The values are ours, around the paper's choice.
+title: StrongAug and BDS, by BDS's shortest segment
+paper: bds
+host: dcase2022
+config: bds
+plugins: [strong_aug, bds]
+sweep:
+  bds.min_duration_s: [0.32, 0.48, 0.64, 0.96, 1.28]
+seeds: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
+test_sets: [validation, public_eval, mismatch]
+reconstruction: true

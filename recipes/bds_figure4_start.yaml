@@ -1,0 +1,11 @@
+# The values are ours, around the paper's choice.
+title: StrongAug and BDS, by BDS's start
+paper: bds
+host: dcase2022
+config: bds
+plugins: [strong_aug, bds]
+sweep:
+  bds.start_fraction: [0, 0.2, 0.4, 0.6, 0.8]
+seeds: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
+test_sets: [validation, public_eval, mismatch]
+reconstruction: true

@@ -1,0 +1,11 @@
+title: StrongAug
+paper: bds
+host: dcase2022
+config: bds
+plugins: [strong_aug]
+seeds: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
+test_sets: [public_eval, mismatch]
+reconstruction: true
+reported:
+  public_eval: {psds1: 0.3536, psds2: 0.5614, marks: ["", "*"]}
+  mismatch: {psds1: 0.2457, psds2: 0.4371, marks: ["*", "*"]}

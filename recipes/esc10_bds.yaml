@@ -1,0 +1,8 @@
+title: BDS
+paper: esc10
+host: embedded
+config: esc10
+plugins: [bds]
+seeds: [1, 2, 3]
+test_sets: [matched, mismatched]
+reconstruction: false
