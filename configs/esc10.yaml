@@ -3,7 +3,7 @@
 training:
   batch_size: [6, 4, 6]
   batch_size_val: 25
-  n_epochs: 22
+  n_epochs: 26
   n_epochs_warmup: 3
   num_workers: 0
   ema_factor: 0.99

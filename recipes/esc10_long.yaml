@@ -3,7 +3,7 @@ paper: esc10
 host: embedded
 config: esc10
 plugins: []
-set: {training.n_epochs: 66}
+set: {training.n_epochs: 78}
 seeds: [1, 2, 3]
 test_sets: [matched, mismatched]
 reconstruction: false

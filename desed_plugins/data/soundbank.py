@@ -108,13 +108,15 @@ def kept_for_validation(trained: Sequence[Recording]) -> tuple[set[Recording], s
     return training, validation
 
 
-def bursts(audio: np.ndarray, sample_rate: int) -> list[np.ndarray]:
+def bursts(
+    audio: np.ndarray, sample_rate: int, min_event_s: float = MIN_EVENT_S, max_pause_s: float = MAX_PAUSE_S
+) -> list[np.ndarray]:
     """The stretches of a recording that are near its loudest. Event boundaries derive from these."""
-    frame, shortest = round(ENERGY_FRAME_S * sample_rate), round(MIN_EVENT_S * sample_rate)
+    frame, shortest = round(ENERGY_FRAME_S * sample_rate), round(min_event_s * sample_rate)
     audio = np.pad(audio, (0, shortest + -(len(audio) + shortest) % frame))
     energy = _frame_energy(audio, frame)
     loud = np.flatnonzero(energy > energy.max() * 10 ** (-EVENT_RANGE_DB / 10))
-    runs = np.split(loud, np.flatnonzero(np.diff(loud) > MAX_PAUSE_S / ENERGY_FRAME_S) + 1)
+    runs = np.split(loud, np.flatnonzero(np.diff(loud) > max_pause_s / ENERGY_FRAME_S) + 1)
     return [audio[run[0] * frame : max((run[-1] + 1) * frame, run[0] * frame + shortest)] for run in runs]
 
 

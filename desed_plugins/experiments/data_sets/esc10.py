@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from desed_plugins.data import scene_labels
+from desed_plugins.data.audio import read_mono
 from desed_plugins.data.host_configs import paths_of
 from desed_plugins.data.recordings import Recording, find_sources, identify
 from desed_plugins.data.scenes import Style
-from desed_plugins.data.soundbank import Sounds, cut_up, load_sounds, without_dropouts
+from desed_plugins.data.soundbank import Sounds, bursts, load_sounds, without_dropouts
 from desed_plugins.data.soundscapes import data_settings, plan_split, split_settings, write_split
 from desed_plugins.errors import UserError, listed
 from desed_plugins.files import atomic_folder
@@ -18,9 +19,12 @@ from desed_plugins.settings import write_yaml
 
 CONFIG = "data.yaml"
 SAMPLE_RATE = 16000
-CLIP_S = 5
+CLIP_S = 4
+# Of an event and of a pause. At a small network's frames of 80 ms, PSDS1 would miss shorter events even if
+# every frame were right.
+SHORTEST_S = 0.5
 # The levels are those of DESED's synthetic scenes.
-STYLE = Style(scene_labels.covering, (1, 3), (6.0, 30.0), max_event_share=0.4, always_loop=True)
+STYLE = Style(scene_labels.covering, (1, 3), (6.0, 30.0), max_event_share=0.5, always_loop=True)
 EVENTS = ("Baby_cry", "Chainsaw", "Clock_tick", "Dog_bark", "Person_sneeze", "Rooster")
 SYNTHETIC, REAL, UNSEEN = ("Rain",), ("Fire_crackling", "Sea_waves"), ("Helicopter",)
 
@@ -81,5 +85,8 @@ def _recordings(esc10: Path) -> list[Recording]:
 
 
 def _pieces(recording: Recording) -> list[np.ndarray]:
-    pieces = cut_up(recording, SAMPLE_RATE)
-    return [without_dropouts(it, SAMPLE_RATE) for it in pieces] if recording.is_background else pieces
+    if not (audio := read_mono(recording.path, SAMPLE_RATE)).any():
+        return []
+    if recording.is_background:
+        return [without_dropouts(audio, SAMPLE_RATE)]
+    return bursts(audio, SAMPLE_RATE, min_event_s=SHORTEST_S, max_pause_s=SHORTEST_S)
