@@ -20,8 +20,8 @@ from desed_plugins.settings import write_yaml
 CONFIG = "data.yaml"
 SAMPLE_RATE = 16000
 CLIP_S = 4
-# Of an event and of a pause. At a small network's frames of 80 ms, PSDS1 would miss shorter events even if
-# every frame were right.
+# Of an event and of a pause. At a small network's frames of 80 ms, PSDS1 would miss some shorter events
+# even if every frame were right.
 SHORTEST_S = 0.5
 # The levels are those of DESED's synthetic scenes.
 STYLE = Style(scene_labels.covering, (1, 3), (6.0, 30.0), max_event_share=0.5, always_loop=True)

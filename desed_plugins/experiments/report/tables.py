@@ -59,7 +59,7 @@ def build_table(
             if test_set in theirs:
                 figures = (row.reported.get(test_set) for row in rows)
                 columns[test_set, f"{name} reported"] = [
-                    f"{getattr(it, metric):.3f}{it.marks[place]}" if it else ABSENT for it in figures
+                    f"{getattr(it, metric):.4f}".removesuffix("0") + it.marks[place] if it else ABSENT for it in figures
                 ]
     costs = [_costs(row) for row in rows]
     for place, name in enumerate(("Seeds", "Training", "kWh")):
@@ -101,8 +101,8 @@ def are_alike(results: Iterable[Result]) -> bool:
 
 def _notes(rows: Sequence[Row], against: Sequence[Row], paper: Paper | None) -> Iterator[str]:
     if against:
-        marks = "; ".join(f"{mark} than {row.label}" for mark, row in zip(MARKS, against, strict=False))
-        yield f"Better by Welch's two-tailed t-test at {SIGNIFICANCE}: {marks}."
+        marks = "; ".join(f"{mark} better than {row.label}" for mark, row in zip(MARKS, against, strict=False))
+        yield f"By Welch's two-tailed t-test at {SIGNIFICANCE}: {marks}."
     if any(row.is_reconstruction for row in rows):
         yield "‡ A reconstruction: the paper leaves details open."
     finished = [result for row in rows for result in row.finished()]
