@@ -8,6 +8,7 @@ from desed_plugins.data.classes import DESED_CLASSES, MAESTRO_CLASSES
 from desed_plugins.settings import Settings, section
 
 FDY_SED_SECTIONS = ("generals", "feature", "CRNN", "dataset", "synth_dataset")
+SWITCHES = ("skip_missing", "allow_leak")
 
 
 class SplitPaths(Settings):
@@ -71,6 +72,7 @@ def with_data(config: Mapping[str, Any], data: Mapping[str, Any]) -> dict[str, A
             synthetic[f"synth_train_{kind}" if split == "synth" else key] = value
         else:
             real[key] = value
+    real |= {key: True for key in SWITCHES if data.get(key)}
     generals = section(config, "generals") | {"test_on_public_eval": False}
     return {**config, "generals": generals, "dataset": real, "synth_dataset": synthetic}
 

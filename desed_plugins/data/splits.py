@@ -12,6 +12,7 @@ from desed_plugins.data.audio import UNREADABLE_SUFFIXES, list_audio
 from desed_plugins.data.clip_names import AUDIO_SUFFIXES
 from desed_plugins.data.clips import clips_named_in, describe_faults, find_clips, other_spellings
 from desed_plugins.data.findings import Findings
+from desed_plugins.data.host_configs import SWITCHES
 from desed_plugins.data.leaks import TESTING, TRAINING, find_leaks
 from desed_plugins.data.probing import AudioFile, Fault
 from desed_plugins.data.tables import merge_overlaps, read_durations, read_events, read_tags
@@ -58,7 +59,7 @@ def inspect_splits(
     data: Mapping[str, Any], names: Sequence[str], classes: Sequence[str] | None, findings: Findings
 ) -> dict[str, Split]:
     """As much of each split as can be read. Without `classes`, that is its audio."""
-    skip_missing, allow_leak = (_switch(data, key, findings) for key in ("skip_missing", "allow_leak"))
+    skip_missing, allow_leak = (_switch(data, key, findings) for key in SWITCHES)
     splits = {}
     for name in names:
         with findings.collecting():

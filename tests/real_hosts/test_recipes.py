@@ -10,7 +10,12 @@ from tests.support.runs import merged
 
 pytestmark = pytest.mark.host
 
-LEARNS = {"training.n_epochs": 12, "training.validation_interval": 6, "opt.lr": 0.03, "net.dropout": 0}
+LEARNS = {"training.n_epochs": 40, "training.validation_interval": 20, "opt.lr": 0.02} | {
+    "net.dropout": 0,
+    "net.nb_filters": [16, 16],
+    "net.n_RNN_cell": 16,
+    "net.n_layers_RNN": 1,
+}
 
 
 @pytest.mark.parametrize(
@@ -41,8 +46,8 @@ def test_a_recipe_gives_the_hosts_own_scores(name, host, commit, tiny, tmp_path)
     (tested,) = tmp_path.glob("runs/models/*/tests/**/desed_plugins.json")
     own = json.loads(tested.read_text())["scores"][0]
     assert result.scores == pytest.approx({"psds1": own["psds1"], "psds2": own["psds2"]}, abs=1e-6)
-    print(result.scores)
-    assert list(result.validation_loss) == ([] if host == "FDY-SED" else [6, 12])
+    assert result.scores["psds2"] > 0
+    assert list(result.validation_loss) == ([] if host == "FDY-SED" else [20, 40])
     assert git(checkout, "status", "--porcelain") == ""
 
 

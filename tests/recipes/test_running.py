@@ -19,7 +19,7 @@ from desed_plugins.experiments.recipes.plan import Job
 from desed_plugins.experiments.recipes.results import read_results
 from desed_plugins.experiments.scoring import score
 from tests.recipes.support import TINY, own_recipe, run_tiny
-from tests.support.runs import cli, merged, record_in, saved, with_own_data
+from tests.support.runs import cli, merged, python, record_in, saved, with_own_data
 
 
 def command(*names, data):
@@ -172,6 +172,17 @@ def test_jobs_are_spread_over_the_visible_gpus(visible, n_at_once, expected, mon
     wave = [Job(str(number), tmp_path, None, []) for number in range(len(expected))]
     assert local.run_here([wave, wave], n_at_once) == [wave[1], wave[1]]
     assert sorted(taken) == sorted(expected * 2)
+
+
+def test_the_process_that_steps_are_forked_from_leaves_cuda_alone(tmp_path):
+    """Once a process has asked the driver, its forks can use no GPU."""
+    script = (
+        "import importlib, sys, torch\n"
+        "torch._C._cuda_getDeviceCount = torch._C._cuda_init = lambda: sys.exit('Asked the driver.')\n"
+        "from desed_plugins.experiments.recipes.jobs import SLOW_IMPORTS\n"
+        "print(len([importlib.import_module(name) for name in SLOW_IMPORTS]))"
+    )
+    assert python("-c", script, cwd=tmp_path).stdout == "3\n"
 
 
 def test_on_slurm_an_ensemble_waits_for_the_array_that_trains_it(tiny, tmp_path):

@@ -11,7 +11,7 @@ from desed_plugins.builtin.config import GROUPS
 from desed_plugins.data.classes import classes_of
 from desed_plugins.data.clip_names import plain
 from desed_plugins.data.findings import Findings
-from desed_plugins.data.host_configs import data_section, named_test_sets, names_split, paths_of
+from desed_plugins.data.host_configs import SWITCHES, data_section, named_test_sets, names_split, paths_of
 from desed_plugins.data.leaks import find_leaks
 from desed_plugins.data.splits import Split, inspect_splits
 from desed_plugins.errors import UserError
@@ -19,7 +19,7 @@ from desed_plugins.experiments.recipes.naming import digest_of
 from desed_plugins.experiments.recipes.results import SplitFacts
 from desed_plugins.settings import read_yaml
 
-SHARED_KEYS = ("audio_max_len", "fs", "skip_missing", "allow_leak")
+SHARED_KEYS = ("audio_max_len", "fs", *SWITCHES)
 
 
 @dataclass(frozen=True)

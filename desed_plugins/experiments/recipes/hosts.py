@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from desed_plugins.builtin.config import Config
+from desed_plugins.core.selection import PluginRequest
 from desed_plugins.data.host_configs import names_split
 from desed_plugins.data.splits import folders_of
 from desed_plugins.errors import UserError, listed
@@ -14,8 +17,10 @@ from desed_plugins.experiments.recipes.naming import digest_of
 from desed_plugins.files import digest
 from desed_plugins.hosts import checkout
 from desed_plugins.hosts.adapter import find_adapter
+from desed_plugins.hosts.launcher import run_script
 from desed_plugins.hosts.requirements import missing_packages
 from desed_plugins.messages import say
+from desed_plugins.settings import read_yaml
 
 # Each one's script, and the commit that its paper had.
 SCRIPTS = {
@@ -70,13 +75,9 @@ class Runner:
 
     def start(self, config: Path, log_dir: Path, checkpoints: Mapping[str, Path]) -> None:
         """In this process. `checkpoints` are by the flag that takes them."""
-        import torch
-
+        # Lightning takes seconds to import, and the process that plans the steps does not need it.
         from desed_plugins.builtin.script import Flags
-        from desed_plugins.core.selection import PluginRequest
         from desed_plugins.experiments.training import train
-        from desed_plugins.hosts.launcher import run_script
-        from desed_plugins.settings import read_yaml
 
         if not self.script:
             flags: dict[str, Any] = dict(checkpoints)

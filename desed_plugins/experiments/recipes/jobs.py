@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import torch
+
 from desed_plugins.errors import EXIT_CODE, UserError
 from desed_plugins.experiments.recipes.plan import Evaluation, Job
 from desed_plugins.experiments.recipes.results import Result
@@ -99,8 +101,6 @@ def _run_apart(step: Training | Test, device: Device) -> None:
 
 
 def _run(step: Training | Test, device: Device, log: Path) -> None:
-    import torch
-
     os.environ.update(device.environment)
     if device.n_threads:
         torch.set_num_threads(device.n_threads)

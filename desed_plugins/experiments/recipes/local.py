@@ -37,7 +37,8 @@ def run_here(waves: Sequence[Sequence[Job]], n_at_once: int | None) -> list[Job]
         device = free.get()
         try:
             gpu = device.environment[VISIBLE_GPUS]
-            say(f"Starting {job.title} on {f'GPU {gpu}' if gpu else 'the CPU'}")
+            where = f" in {job.runs / job.model.name}" if job.model else ""
+            say(f"Starting {job.title} on {f'GPU {gpu}' if gpu else 'the CPU'}{where}")
             return run_job(job, device)
         finally:
             free.put(device)

@@ -52,15 +52,12 @@ def build_table(
     theirs = dict.fromkeys(name for row in rows for name in row.reported)
     columns = {("", "System"): [row.label + " ‡" * row.is_reconstruction for row in rows]}
     for test_set in (*(name for name in theirs if name in ours), *ours, *theirs):
-        for place, metric in enumerate(METRICS):
+        for metric in METRICS:
             name = metric.upper()
             if test_set in ours:
                 columns[test_set, name] = [_ours(row, test_set, metric, against) for row in rows]
             if test_set in theirs:
-                figures = (row.reported.get(test_set) for row in rows)
-                columns[test_set, f"{name} reported"] = [
-                    f"{getattr(it, metric):.4f}".removesuffix("0") + it.marks[place] if it else ABSENT for it in figures
-                ]
+                columns[test_set, f"{name} reported"] = [_theirs(row, test_set, metric) for row in rows]
     costs = [_costs(row) for row in rows]
     for place, name in enumerate(("Seeds", "Training", "kWh")):
         columns["", name] = [it[place] for it in costs]
@@ -79,6 +76,13 @@ def _ours(row: Row, test_set: str, metric: str, against: Sequence[Row]) -> str:
     ]
     spread = deviation(scores)
     return f"{fmean(scores):.3f}" + ("" if spread is None else f" ± {spread:.3f}") + "".join(marks)
+
+
+def _theirs(row: Row, test_set: str, metric: str) -> str:
+    """With the digits that the paper gives."""
+    if not (reported := row.reported.get(test_set)):
+        return ABSENT
+    return f"{getattr(reported, metric):.4f}".removesuffix("0") + reported.marks[METRICS.index(metric)]
 
 
 def _costs(row: Row) -> tuple[str, str, str]:
@@ -101,8 +105,8 @@ def are_alike(results: Iterable[Result]) -> bool:
 
 def _notes(rows: Sequence[Row], against: Sequence[Row], paper: Paper | None) -> Iterator[str]:
     if against:
-        marks = "; ".join(f"{mark} better than {row.label}" for mark, row in zip(MARKS, against, strict=False))
-        yield f"By Welch's two-tailed t-test at {SIGNIFICANCE}: {marks}."
+        marks = (f"{mark} better than {row.label}" for mark, row in zip(MARKS, against, strict=False))
+        yield f"By Welch's two-tailed t-test at {SIGNIFICANCE}: {'; '.join(marks)}."
     if any(row.is_reconstruction for row in rows):
         yield "‡ A reconstruction: the paper leaves details open."
     finished = [result for row in rows for result in row.finished()]
