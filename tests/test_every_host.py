@@ -59,7 +59,8 @@ def test_every_plugin_trains_validates_and_tests(name, tiny, tmp_path, example_p
     record = record_in(host.results(1))
     assert (record["status"], record["steps"], len(steps)) == ("finished", N_STEPS, N_STEPS)
     assert [name for name in plugins if not record["activity"][name]] == []
-    assert [record["activity"][name] for name in ("fdy", "self_consistency", "smoothness")] == [N_STEPS] * 3
+    always = ("fdy", "self_consistency", "teacher_consistency", "ict", "sct", "smoothness")
+    assert {record["activity"][name] for name in always} == {N_STEPS}
     kinds = {(score["model"], "post_processed" in score) for score in record["scores"]}
     assert kinds == set(product(["student", "teacher"], [False, True]))
     assert bool(record["approximations"]) == ("pretrained" in name)
@@ -125,6 +126,49 @@ def test_an_extra_loss_gives_the_gradients_of_an_explicit_sum(name, tiny, tmp_pa
 
     torch.testing.assert_close(plugged[0]["gradients"], by_hand[0]["gradients"], atol=1e-6, rtol=1e-5)
     assert (plugged[0]["gradients"][-1] - without[0]["gradients"][-1]).abs().max() > 1e-5
+
+
+@pytest.mark.parametrize("name", REAL_OR_LOOP)
+def test_soft_tags_and_the_teachers_targets_give_the_gradients_of_an_explicit_sum(
+    name, tiny, tmp_path, install_probes
+):
+    """Without views, strong_aug acts on the mel and must itself turn the host's mixup off."""
+    install_probes()
+    host = tiny_host(name, tiny, tmp_path)
+    host.change(training={"n_epochs": 1})
+    flags = [*EAGER_BDS_FLAGS, "--set", "strong_aug.probability=1", "--set", "strong_aug.alpha=5"]
+    if name == "small loop":
+        # It has to round, as the real hosts do.
+        host.edit("labels[weak].amax(-1)", "(labels[weak].sum(-1) > 0).float()")
+    plugged = host.run("--plugins", "distinct_tags,strong_aug,bi_bds,teacher_gap", *flags).steps
+    assert all(record_in(host.results())["activity"].values())
+
+    rounded, end, student, frames, teacher_frames = {
+        "small loop": (
+            "labels[weak].sum(-1)",
+            "loss_total.backward()",
+            "student",
+            "strong_pred_stud",
+            "targets",
+        ),
+        "FDY-SED": (
+            *("torch.sum(labels[mask_weak], -1)", "loss_total.backward()", "train_cfg['net']"),
+            *("strong_pred_stud", "strong_pred_tch"),
+        ),
+    }.get(name) or (
+        *("torch.sum(labels[weak_mask], -1)", "return tot_loss", "self.sed_student"),
+        *("strong_preds_student", "strong_preds_teacher"),
+    )
+    extra = (
+        f"30 * ({frames} - {teacher_frames}.flip(0)).square().mean() + {student}.dense.weight.square().sum()"
+    )
+    host.edit(f"({rounded} > 0).float()", rounded)
+    host.edit(end, f"(loss_total + {extra}).backward()" if host.is_loop else f"{end} + {extra}")
+    host.change(training={"mixup_type" if host.is_loop else "mixup": None})
+    by_hand = host.run("--plugins", "distinct_tags,strong_aug,bi_bds", *flags).steps
+
+    assert len(plugged[0]["inputs"]) == (10 if name == "2024 pretrained" else 6)
+    torch.testing.assert_close(plugged[0]["gradients"], by_hand[0]["gradients"], atol=1e-6, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

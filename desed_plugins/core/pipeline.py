@@ -2,6 +2,8 @@
 
 import zlib
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import torch
@@ -15,7 +17,7 @@ from desed_plugins.core.selection import PluginRequest
 from desed_plugins.core.stacking import Predictions, StackedBatch
 from desed_plugins.core.step import Progress, Step
 from desed_plugins.core.views import View
-from desed_plugins.errors import UserError
+from desed_plugins.errors import UserError, listed
 
 
 class Pipeline(PluginSet):
@@ -37,11 +39,21 @@ class Pipeline(PluginSet):
         """Steps in which each plugin changed something. Reading this waits for the device."""
         return {name: int(count) for name, count in self._activity.items()}
 
+    @property
+    def replaces_mixup(self) -> bool:
+        return any(plugin.replaces_mixup for plugin in self.plugins.values())
+
+    @property
+    def teacher_readers(self) -> list[str]:
+        return [name for name, plugin in self.plugins.items() if plugin.needs_teacher]
+
     def add_activity(self, counts: Mapping[str, int | Tensor]) -> None:
         for name, count in counts.items():
             self._activity[name] = self._activity[name] + count
 
     def setup(self, host: Host) -> None:
+        if self.teacher_readers and host.teacher is None:
+            raise UserError(f"The host has no teacher for {listed(self.teacher_readers)}.")
         for name, call in self.callers("setup"):
             layers = list(host.student.modules())
             call(host=host)
@@ -63,6 +75,18 @@ class StepRunner:
         self._acted: dict[str, bool | Tensor] = {
             name: name in pipeline.network_plugins for name in pipeline.plugins
         }
+        self._views: dict[str, list[View]] = {name: [] for name in pipeline.plugins}
+
+    @property
+    def needs_teacher(self) -> bool:
+        """Whether `finish` must be given the teacher's predictions."""
+        return bool(self._pipeline.teacher_readers)
+
+    @property
+    def softens_labels(self) -> bool:
+        """Once the views are made: whether weak tags may lie between 0 and 1 in this step."""
+        views = chain.from_iterable(self._views.values())
+        return self._pipeline.replaces_mixup or any(view.target_map.softens_labels for view in views)
 
     def prepare(self, batch: Batch) -> StackedBatch:
         """Run `edit_audio` and `make_views`. The host trains on the result."""
@@ -73,13 +97,12 @@ class StepRunner:
         self._edit("edit_audio", batch, "audio")
 
     def make_views(self, batch: Batch) -> StackedBatch:
-        views: list[View] = []
         for name, call in self._pipeline.callers("make_views"):
             for made in call(batch=batch, step=self._steps[name]):
                 _check_views(name, made, batch)
                 self._mark(name, bool(made))
-                views += made
-        self._stacked = StackedBatch(batch, views)
+                self._views[name] += made
+        self._stacked = StackedBatch(batch, list(chain.from_iterable(self._views.values())))
         return self._stacked
 
     def edit_features(self, features: Tensor) -> Tensor:
@@ -94,12 +117,17 @@ class StepRunner:
                 tensor.copy_(getattr(batch, field))
         return batch.features
 
-    def finish(self, student: Predictions) -> dict[str, Tensor]:
+    def finish(self, student: Predictions, teacher: Predictions | None = None) -> dict[str, Tensor]:
         """End the step. Returns the losses to add, named `plugin/loss`."""
-        outputs = self._stacked.outputs(student)
+        if self.needs_teacher and teacher is None:
+            raise UserError(
+                f"Pass the teacher's predictions to finish(), for {listed(self._pipeline.teacher_readers)}."
+            )
+        outputs = self._stacked.outputs(student, teacher and teacher.detach())
         losses = {}
         for name, call in self._pipeline.callers("extra_losses"):
-            for named in call(outputs=outputs, step=self._steps[name]):
+            own = (each for each in outputs.views if any(each.view is view for view in self._views[name]))
+            for named in call(outputs=replace(outputs, own_views=tuple(own)), step=self._steps[name]):
                 for key, loss in named.items():
                     losses[f"{name}/{key}"] = loss
                     self._mark(name, loss.detach() != 0)

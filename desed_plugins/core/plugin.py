@@ -31,6 +31,10 @@ class Plugin(Settings):
     requires: ClassVar[tuple[str, ...]] = ()
     """Plugins that must be on too, or hooks that another plugin must implement."""
     conflicts: ClassVar[tuple[str, ...]] = ()
+    needs_teacher: ClassVar[bool] = False
+    """Whether its `extra_losses` reads the teacher's predictions."""
+    replaces_mixup: ClassVar[bool] = False
+    """Whether it blends the clips in place, so that the host's mixup must be off and soft tags must count."""
 
     def tuned(self, tuning: Tuning) -> Self:
         """Before `edit_scores`: a copy with the options that are chosen from data, if there are any."""

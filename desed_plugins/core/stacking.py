@@ -20,6 +20,9 @@ class Predictions:
     def __getitem__(self, rows: slice) -> "Predictions":
         return Predictions(self.frames[rows], self.clips[rows])
 
+    def detach(self) -> "Predictions":
+        return Predictions(self.frames.detach(), self.clips.detach())
+
 
 @dataclass(frozen=True)
 class ViewOutputs:
@@ -28,16 +31,22 @@ class ViewOutputs:
     """The student on the view."""
     original: Predictions
     """The student on the clips that the view was made from."""
+    teacher_original: Predictions | None = None
+    """The teacher on those clips, if a plugin `needs_teacher`."""
 
 
 @dataclass(frozen=True)
 class Outputs:
-    """What the student predicted in the host's step, with gradients."""
+    """What was predicted in the host's step. The student's predictions have gradients."""
 
     batch: Batch
     """The batch that the host trained on, views included."""
     student: Predictions
     views: tuple[ViewOutputs, ...]
+    teacher: Predictions | None = None
+    """From the host's own pass, if a plugin `needs_teacher`."""
+    own_views: tuple[ViewOutputs, ...] = ()
+    """Those of `views` that this plugin made."""
 
 
 class StackedBatch:
@@ -93,6 +102,9 @@ class StackedBatch:
             for edit in view.feature_edits:
                 features[rows] = edit(features[rows])
 
-    def outputs(self, student: Predictions) -> Outputs:
-        views = (ViewOutputs(view, student[own], student[source]) for view, own, source in self._placed)
-        return Outputs(self.batch, student, tuple(views))
+    def outputs(self, student: Predictions, teacher: Predictions | None = None) -> Outputs:
+        views = (
+            ViewOutputs(view, student[own], student[source], teacher and teacher[source])
+            for view, own, source in self._placed
+        )
+        return Outputs(self.batch, student, tuple(views), teacher)

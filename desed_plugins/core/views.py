@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from desed_plugins.core.batch import Batch, Group, Supervision
-from desed_plugins.ops.mixing import mix
+from desed_plugins.ops.mixing import blend, mix
+from desed_plugins.ops.shifting import roll_each
 
 
 class TargetMap:
@@ -15,7 +16,12 @@ class TargetMap:
 
     @property
     def mixes_clips(self) -> bool:
-        """Whether a row combines several clips, so that only confident predictions can be mapped."""
+        """Whether a row is a sum of several clips, so that only confident predictions can be mapped."""
+        return False
+
+    @property
+    def softens_labels(self) -> bool:
+        """Whether labels of 0 and 1 can come out in between."""
         return False
 
     def clips(self, values: Tensor) -> Tensor:
@@ -39,6 +45,17 @@ class Roll(TargetMap):
 
     def frames(self, values: Tensor) -> Tensor:
         return values.roll(round(self.fraction * values.shape[-1]), dims=-1)
+
+
+@dataclass(frozen=True)
+class RollEach(TargetMap):
+    """A circular shift of each clip, forward by its own fraction of the frames."""
+
+    fractions: Tensor
+    """(clips,)"""
+
+    def frames(self, values: Tensor) -> Tensor:
+        return roll_each(values, (self.fractions * values.shape[-1]).round().long())
 
 
 @dataclass(frozen=True)
@@ -79,6 +96,24 @@ class Union(TargetMap):
 
 
 @dataclass(frozen=True)
+class Blend(TargetMap):
+    """A convex mix: `share` of each clip, and the rest of its partner. It applies to the sound as well."""
+
+    partners: Tensor
+    """(clips,) rows of the group."""
+    share: float
+
+    @property
+    def softens_labels(self) -> bool:
+        return True
+
+    def clips(self, values: Tensor) -> Tensor:
+        return blend(values, self.partners, self.share)
+
+    frames = clips
+
+
+@dataclass(frozen=True)
 class Chain(TargetMap):
     """One map after another."""
 
@@ -88,6 +123,10 @@ class Chain(TargetMap):
     @property
     def mixes_clips(self) -> bool:
         return self.first.mixes_clips or self.second.mixes_clips
+
+    @property
+    def softens_labels(self) -> bool:
+        return self.first.softens_labels or self.second.softens_labels
 
     def clips(self, values: Tensor) -> Tensor:
         return self.second.clips(self.first.clips(values))
@@ -134,3 +173,10 @@ class View:
         labels = torch.zeros_like(originals)
         labels[..., 0] = self.target_map.clips(originals.amax(dim=-1))
         return labels
+
+
+def map_targets(batch: Batch, group: Group, target_map: TargetMap) -> None:
+    """Make a group's labels and embeddings follow a change of its clips that makes no view."""
+    batch.labels[group.rows] = View(group, batch.audio[group.rows], target_map).labels(batch)
+    if batch.embeddings is not None:
+        batch.embeddings[group.rows] = target_map.embeddings(batch.embeddings[group.rows])

@@ -1,12 +1,14 @@
 """Between the lists that a host's loader collates and the batches that plugins see."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
+import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
-from desed_plugins.core.batch import Batch
+from desed_plugins.core.batch import Batch, Supervision
 from desed_plugins.core.host import Host
 from desed_plugins.core.stacking import StackedBatch
 from desed_plugins.errors import UserError
@@ -54,6 +56,44 @@ class WatchedSizes(list[Any]):
                 f"The host's step did not read {where}, so it cannot know where the groups of the enlarged "
                 "batch begin."
             )
+
+
+class SoftTags(TorchFunctionMode):
+    """Hosts round weak tags up to 1 inside their step. While this is entered, their BCE gets the soft ones.
+
+    Only the target is exchanged, so the loss keeps whatever weight the step gives it.
+    """
+
+    def __init__(self, batch: Batch) -> None:
+        super().__init__()
+        self._batch = batch
+        self._rows = [group.rows for group in batch.groups if group.supervision is Supervision.WEAK]
+        self._were_used = not self._rows
+
+    def __torch_function__(
+        self, function: Callable[..., Any], _types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        if function is torch.nn.functional.binary_cross_entropy and self._rows:
+            args = (args[0], self._softened(args[1]), *args[2:])
+        return function(*args, **(kwargs or {}))
+
+    def check_used(self) -> None:
+        if not self._were_used:
+            raise UserError(
+                "The plugins mix weak tags into soft ones, which the host's step would round up unless its "
+                "weak loss is torch's binary cross-entropy over the weak clips. It is not. Use that loss, or "
+                "hard_mixup."
+            )
+
+    def _softened(self, target: Tensor) -> Tensor:
+        tags = torch.cat([self._batch.labels[rows].amax(dim=-1) for rows in self._rows])
+        if target.shape != tags.shape:
+            return target
+        self._were_used = True
+        if (class_mask := self._batch.class_mask) is not None:
+            tags *= torch.cat([class_mask[rows] for rows in self._rows])
+        # Another loss can have a target of this shape, such as one on the strong clips' tags.
+        return torch.where((target == (tags > 0)).all(), tags.to(target.dtype), target)
 
 
 def refuse_misaligning(name: str, *_args: Any, **_kwargs: Any) -> None:

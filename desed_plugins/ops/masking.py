@@ -1,14 +1,32 @@
-"""Silencing stretches of time, and scaling mel bands."""
+"""Masking stretches of time, and masking or scaling mel bands."""
 
 import numpy as np
 import torch
 from torch import Tensor
+
+# Where the hosts clamp a mel before they take its logarithm.
+LEAST_AMPLITUDE = 1e-5
 
 
 def mask_time(audio: Tensor, starts: Tensor, length: int) -> Tensor:
     """Zero `length` samples of `audio` (clips, samples) from each of `starts` (clips, intervals)."""
     samples = starts[..., None] + torch.arange(length, device=audio.device)
     return audio.scatter(1, samples.flatten(1), 0.0)
+
+
+def draw_stretches(
+    rng: np.random.Generator, n_clips: int, size: int, n_masks: int, longest: int
+) -> np.ndarray:
+    """(clips, size) True on `n_masks` stretches of each clip, of 0 to `longest` entries. They may overlap."""
+    lengths = rng.integers(0, min(longest, size), (n_clips, n_masks, 1), endpoint=True)
+    offsets = np.arange(size) - rng.integers(0, size - lengths, endpoint=True)
+    return np.any((offsets >= 0) & (offsets < lengths), axis=1)
+
+
+def mask_with_mean(features: Tensor, bands: Tensor, frames: Tensor) -> Tensor:
+    """Set `bands` (clips, bands) and `frames` (clips, frames) of an amplitude mel to the clip's dB mean."""
+    mean = features.clamp(min=LEAST_AMPLITUDE).log_().mean(dim=(1, 2), keepdim=True).exp().to(features.dtype)
+    return torch.where(bands[:, :, None] | frames[:, None, :], mean, features)
 
 
 def scale_bands(features: Tensor, gains: Tensor) -> Tensor:

@@ -6,10 +6,9 @@ from desed_plugins.core.host import Host
 from desed_plugins.core.plugin import Plugin, Stage
 from desed_plugins.core.step import Step
 from desed_plugins.core.views import Union, View
-from desed_plugins.errors import UserError
-from desed_plugins.messages import say
 from desed_plugins.ops.mixing import draw_sources, mix
 from desed_plugins.ops.transfer import beside
+from desed_plugins.plugins.partners import check_partners
 
 
 class HardMixup(Plugin):
@@ -22,11 +21,8 @@ class HardMixup(Plugin):
 
     @hookimpl
     def setup(self, host: Host) -> None:
-        lone = [group for group in host.groups if group.size == 1 and not self.allow_self]
-        if len(lone) == len(host.groups):
-            raise UserError("hard_mixup needs a group of at least 2 clips. Raise training.batch_size.")
-        for group in lone:
-            say(f"hard_mixup: the {group.supervision.value} group has one clip a batch, which stays unmixed.")
+        if not self.allow_self:
+            check_partners("hard_mixup", host)
 
     @hookimpl
     def make_views(self, batch: Batch, step: Step) -> list[View]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -106,7 +107,8 @@ def _set_up(shape: Shape, make_pipeline: Callable[[], Pipeline]) -> tuple[Pipeli
 
 
 def _step(pipeline: Pipeline, host: Host, batch: Batch, moment: Progress) -> _Outcome:
-    """A host's step that updates nothing, on a copy of the student."""
+    """A host's step that updates nothing, on copies of the networks."""
+    assert host.teacher
     runner, student = StepRunner(pipeline, host, moment), deepcopy(host.student).eval()
     state, modes = deepcopy(host.student.state_dict()), [part.training for part in host.student.modules()]
     shapes = (batch.audio.shape, batch.labels.shape)
@@ -124,7 +126,8 @@ def _step(pipeline: Pipeline, host: Host, batch: Batch, moment: Progress) -> _Ou
     require(
         (features.shape, features.dtype) == (mel.shape, mel.dtype), "edit_features must keep the mel's form."
     )
-    losses = _without_drawing(runner.finish, Predictions(*student(features)))
+    teacher = Predictions(*deepcopy(host.teacher).eval()(features)) if runner.needs_teacher else None
+    losses = _without_drawing(partial(runner.finish, teacher=teacher), Predictions(*student(features)))
     for name, loss in losses.items():
         require(loss.ndim == 0 and loss.requires_grad, f"{name} must be a scalar with a gradient.")
     if losses:

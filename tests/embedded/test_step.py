@@ -16,11 +16,12 @@ from desed_plugins.core.batch import Batch
 from desed_plugins.core.hooks import hookimpl
 from desed_plugins.core.pipeline import Pipeline
 from desed_plugins.core.plugin import Plugin
+from desed_plugins.core.registry import WARPS
 from desed_plugins.errors import UserError
 from desed_plugins.hosts.desed_task.host import LightningHost
 from desed_plugins.hosts.desed_task.step import plugged_in
 from desed_plugins.plugins.self_consistency import SelfConsistency
-from tests.support.probes import Copies
+from tests.support.probes import Copies, DistinctTags
 from tests.support.runs import EAGER_BDS, NO_RANDOMNESS, assert_same_weights, merged, train_embedded
 from tests.support.toy import pipeline_of
 from tests.support.tracing import traced
@@ -118,18 +119,22 @@ def test_bds_that_finds_no_background_changes_no_bit_of_a_run(tiny, tmp_path, ca
     assert_same_weights(with_bds.module.state_dict(), train_embedded(tiny, tmp_path).module.state_dict())
 
 
-def test_the_hosts_settings_are_back_after_the_step(tiny):
+@pytest.mark.parametrize("plugins", ["rct", "strong_aug"])
+def test_the_hosts_settings_are_back_after_the_step(plugins, tiny):
     module = module_of(tiny)
     sizes = module.hparams["training"]["batch_size"]
-    with plugged_in(LightningHost(module, 1), pipeline_of("rct")):
+    with plugged_in(LightningHost(module, 1), pipeline_of(plugins)):
         module.training_step(first_batch(module), 0)
         assert module.hparams["training"]["batch_size"] is sizes
     assert (sizes, module.hparams["training"]["mixup"]) == ([2, 2, 2], "soft")
     assert "training_step" not in vars(module)
 
 
-@pytest.mark.parametrize(("plugins", "mixes"), [("bds", True), ("random_warp", False)])
-def test_the_hosts_mixup_is_off_only_with_views(plugins, mixes, tiny, monkeypatch):
+@pytest.mark.parametrize(
+    ("plugins", "mixes"),
+    [("bds,copy_paste,spec_augment", True), ("random_warp", False), ("strong_aug", False)],
+)
+def test_the_hosts_mixup_is_off_only_with_views_or_another_in_its_place(plugins, mixes, tiny, monkeypatch):
     calls = []
     monkeypatch.setattr(mean_teacher, "MIXUP_PROBABILITY", 1)
     monkeypatch.setattr(mean_teacher, "_mixup", lambda mel, labels, _: calls.append(1) or (mel, labels))
@@ -169,6 +174,54 @@ def test_a_users_edit_of_the_step_survives(tiny):
     )
 
 
+def test_the_teachers_predictions_come_from_the_hosts_only_pass(tiny):
+    module, passes, seen = module_of(tiny), [], []
+
+    class Watch(Plugin):
+        needs_teacher = True
+
+        @hookimpl
+        def extra_losses(self, outputs):
+            seen.append((outputs.teacher.frames, outputs.teacher.clips))
+            return {}
+
+    module.sed_teacher.register_forward_hook(lambda _, __, outputs: passes.append(outputs))
+    one_step(module, Pipeline({"watch": Watch(), **pipeline_of("ict,sct").plugins}))
+    assert len(passes) == 1
+    torch.testing.assert_close(seen, passes, atol=0, rtol=0)
+
+
+class RoundsTags(MeanTeacher):
+    """As the real hosts do. It also has a loss on the strong clips' tags, whose target has the same shape."""
+
+    def training_step(self, batch, index):
+        n_strong, n_weak, _ = self.hparams["training"]["batch_size"]
+        self.clips = self.detect(self.mel_spec(batch[0]), self.sed_student)[1]
+        self.tags = batch[1].amax(dim=-1)
+        strong, weak = (
+            self.supervised_loss(self.clips[rows], (self.tags[rows] > 0).float())
+            for rows in (slice(n_strong), slice(n_strong, n_strong + n_weak))
+        )
+        return strong + 0.5 * weak
+
+
+@pytest.mark.parametrize(("name", "size"), [("vanilla_mixup", 4), ("strong_aug", 2)])
+def test_the_weak_loss_is_the_bce_against_the_soft_tags(name, size, tiny, device):
+    module = module_of(tiny, device, RoundsTags)
+    always = ["strong_aug.probability=1"] if name == "strong_aug" else []
+    plugins = {"tags": DistinctTags(), **pipeline_of(name, f"{name}.alpha=5", *always).plugins}
+    with plugged_in(LightningHost(module, 1), Pipeline(plugins)):
+        loss = module.training_step(first_batch(module), 0).item()
+
+    def bce(scores, targets):
+        pairs = zip(scores.flatten().tolist(), targets.flatten().tolist(), strict=True)
+        return -np.mean([target * np.log(p) + (1 - target) * np.log(1 - p) for p, target in pairs])
+
+    (strong, weak, _), (strong_tags, weak_tags, _) = module.clips.split(size), module.tags.split(size)
+    assert ((weak_tags > 0.1) & (weak_tags < 0.9)).any()
+    assert loss == pytest.approx(bce(strong, strong_tags.ceil()) + 0.5 * bce(weak, weak_tags), rel=1e-5)
+
+
 def frame_shift(features):
     return features
 
@@ -183,6 +236,12 @@ class FixedSizes(MeanTeacher):
         return self.detect(self.mel_spec(batch[0]), self.sed_student)[0][:2].mean()
 
 
+class NoTeacherNoBce(MeanTeacher):
+    def training_step(self, batch, index):
+        n_strong = self.hparams["training"]["batch_size"][0]
+        return self.detect(self.mel_spec(batch[0]), self.sed_student)[0][:n_strong].mean()
+
+
 class OwnMel(MeanTeacher):
     def training_step(self, batch, index):
         return self.detect(self.mel_spec.forward(batch[0]), self.sed_student)[0].mean()
@@ -194,6 +253,9 @@ class OwnMel(MeanTeacher):
         (Shifts, "rct", "calls frame_shift"),
         (FixedSizes, "rct", "did not read"),
         (OwnMel, "bds", "did not pass the whole batch"),
+        (NoTeacherNoBce, "sct", "and then self.sed_teacher"),
+        (NoTeacherNoBce, "vanilla_mixup", "would round up"),
+        (NoTeacherNoBce, "strong_aug", "would round up"),
     ],
 )
 def test_an_edit_that_would_train_wrongly_is_refused(module_class, plugins, message, tiny):
@@ -204,12 +266,16 @@ def test_an_edit_that_would_train_wrongly_is_refused(module_class, plugins, mess
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize(
-    "method", ["time_shift", "time_mask", "pitch_shift", "frequency_mask", "filter_augment"]
+    ("plugins", "options"),
+    [
+        ("bi_bds", []),
+        *(("rct,bi_bds", [f"random_warp.methods={method}"]) for method in WARPS.names()),
+        ("bi_bds,strong_aug", ["strong_aug.probability=1"]),
+        ("bi_bds,strong_aug,vanilla_mixup,ict,sct,teacher_consistency", ["strong_aug.probability=1"]),
+    ],
 )
-@pytest.mark.parametrize("plugins", ["rct,bi_bds", "bi_bds"])
-def test_no_plugin_waits_for_the_gpu(plugins, method, tiny):
+def test_no_plugin_waits_for_the_gpu(plugins, options, tiny):
     module = module_of(merged(tiny, {"training": {"mixup": None}}), "cuda")
-    options = [f"random_warp.methods={method}"] if "rct" in plugins else []
     batch = first_batch(module)
     with plugged_in(LightningHost(module, 1), pipeline_of(plugins, *EAGER_BDS, *options)):
         torch.cuda.set_sync_debug_mode("error")

@@ -11,14 +11,14 @@ from desed_plugins.data.score_files import write_scores
 from desed_plugins.testing import check_plugin, check_warp, editing
 
 
-@pytest.mark.parametrize("name", [*PLUGINS.names(), "rct,bi_bds,fdy"])
+@pytest.mark.parametrize("name", [*PLUGINS.names(), "rct,bi_bds,fdy", "strong_aug,bi_bds", "strong_aug,rct"])
 def test_the_built_in_plugins_pass(name, tmp_path):
     times_s = np.arange(editing.N_FRAMES + 1) * editing.FRAME_S
     write_scores(
         Scores(np.zeros((3, 4, editing.N_FRAMES)), editing.CLIPS, editing.CLASSES, times_s), tmp_path / "run"
     )
     options = [f"average.runs={tmp_path / 'run'}"] if name == "average" else []
-    check_plugin(name, *options, together_with="random_warp" if name == "self_consistency" else "")
+    check_plugin(name, *options, together_with="random_warp" if name.endswith("_consistency") else "")
 
 
 @pytest.mark.parametrize("name", WARPS.names())

@@ -11,6 +11,8 @@ ENTRY_POINTS = """
 copies = tests.support.probes:Copies
 varying_copies = tests.support.probes:VaryingCopies
 loudness = tests.support.probes:Loudness
+teacher_gap = tests.support.probes:TeacherGap
+distinct_tags = tests.support.probes:DistinctTags
 reporter = tests.support.probes:Reporter
 label_echo = tests.support.probes:LabelEcho
 [desed_plugins.warps]
@@ -38,6 +40,28 @@ class Loudness(Plugin):
     @hookimpl
     def extra_losses(self, outputs):
         return {"level": 3 * outputs.student.frames.square().mean() + outputs.student.clips.mean()}
+
+
+class TeacherGap(Plugin):
+    """It also reaches the student past its outputs."""
+
+    needs_teacher = True
+
+    @hookimpl
+    def extra_losses(self, outputs, step):
+        gap = (outputs.student.frames - outputs.teacher.frames.flip(0)).square().mean()
+        return {"gap": 30 * gap, "decay": step.host.student.dense.weight.square().sum()}
+
+
+class DistinctTags(Plugin):
+    """No two weak clips share a tag, so that any mix of them is soft."""
+
+    stage = Stage.BACKGROUND
+
+    @hookimpl
+    def edit_audio(self, batch):
+        tags = batch.labels[batch.groups[-2].rows, :, 0]
+        tags.zero_().diagonal().fill_(1)
 
 
 class Reporter(Plugin):

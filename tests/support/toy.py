@@ -7,6 +7,7 @@ import torch
 
 from desed_plugins.core.batch import Batch, Geometry, Group, Supervision, lay_out
 from desed_plugins.core.pipeline import Pipeline, StepRunner
+from desed_plugins.core.stacking import Predictions
 from desed_plugins.core.step import Progress
 
 PAPER = Geometry(sample_rate=16000, n_samples=160000, hop_length=256, pooling=4, n_mels=128)
@@ -23,6 +24,7 @@ class ToyHost:
     scores: torch.Tensor | None = None
     """What the student says of each clip."""
     student: torch.nn.Module = field(default_factory=torch.nn.Identity)
+    teacher: torch.nn.Module | None = field(default_factory=torch.nn.Identity)
 
     def mel(self, audio):
         n_frames = audio.shape[1] // self.geometry.hop_length + 1
@@ -74,6 +76,30 @@ def batch_of(host, audio, activity, device="cpu"):
         elif group.supervision is Supervision.WEAK:
             labels[group.rows, :, 0] = activity[group.rows].amax(-1)
     return Batch(audio.clone().to(device), labels.to(device), real.to(device), host.groups)
+
+
+def impulses(host, device="cpu"):
+    """A batch whose clips are an impulse at their row number, which shows how a view of them was made."""
+    activity = random_activity(host, np.random.default_rng(host.seed))
+    return batch_of(host, torch.eye(len(activity), host.geometry.n_samples), activity, device)
+
+
+def random_predictions(batch, seed):
+    """With many confident ones."""
+    generator, shape = torch.Generator().manual_seed(seed), batch.labels.shape
+    logits = (5 * torch.randn(size, generator=generator) for size in (shape, shape[:2]))
+    return Predictions(*(it.sigmoid().to(batch.audio.device).requires_grad_() for it in logits))
+
+
+def assert_same_loss(ours, expected, *predictions):
+    """In value, and in its gradient by each of `predictions`."""
+    torch.testing.assert_close(ours, expected)
+    scores = [it for each in predictions for it in (each.frames, each.clips)]
+    gradients = (
+        torch.autograd.grad(loss, scores, retain_graph=True, materialize_grads=True)
+        for loss in (ours, expected)
+    )
+    torch.testing.assert_close(*gradients, atol=1e-8, rtol=1e-4)
 
 
 def pipeline_of(plugins, *assignments):

@@ -24,8 +24,9 @@ from desed_plugins.messages import say
 # The functions of desed_task.data_augm that move clips or frames.
 MISALIGNING = ("mixup", "frame_shift")
 EMBEDDINGS_FOLLOW = (
-    "Stored embeddings are not computed again. Their frames follow shifts, masks and switched backgrounds, "
-    "a mix takes their mean, and any other change, such as of pitch, leaves them as they are."
+    "Stored embeddings are not computed again. Their frames follow shifts, masks, cuts and switched "
+    "backgrounds, a mix takes their mean, weighted if it is convex, and any other change, such as of pitch, "
+    "leaves them as they are."
 )
 
 
@@ -34,8 +35,11 @@ def plugged_in(host: LightningHost, pipeline: Pipeline) -> Iterator[None]:
     """While this lasts, the module's `training_step` runs through the pipeline."""
     module = host.module
     pipeline.setup(host)
-    if pipeline.implements("make_views") and module.hparams["training"].get("mixup"):
-        say("The host's own mixup is off, because it would misalign the views.")
+    if module.hparams["training"].get("mixup"):
+        if pipeline.implements("make_views"):
+            say("The host's own mixup is off, because it would misalign the views.")
+        elif pipeline.replaces_mixup:
+            say("The host's own mixup is off, because a plugin mixes in its place.")
     with ExitStack() as stack:
         if flagged := flag_domains(module):
             stack.enter_context(replace(module, "train_data", flagged))
@@ -65,16 +69,18 @@ class _Step:
             for place, item in enumerate(further)
         ]
 
-        seams = Seams(runner, n_clips=len(stacked.batch.audio))
+        seams = Seams(runner, stacked.batch)
+        mixup_off = {"mixup": None} if self._pipeline.replaces_mixup else {}
         with (
-            seams.watching(self._host.module.mel_spec, self._host.student),
+            seams.watching(self._host.module.mel_spec, self._host),
+            rebound(self._host.module.hparams["training"], **mixup_off),
             self._told_of_views(stacked, batch),
         ):
             result = host_step([stacked.batch.audio, stacked.batch.labels, *further], batch_index)
         if result is None:
             return None
 
-        losses = runner.finish(seams.student_predictions("self.mel_spec and then self.sed_student"))
+        losses = runner.finish(*seams.predictions("self.mel_spec", "self.sed_student", "self.sed_teacher"))
         for name, loss in losses.items():
             self._host.module.log(f"train/plugins/{name}", loss.detach())
         if isinstance(result, Mapping):

@@ -20,6 +20,8 @@ from desed_plugins.hosts.fdy_sed.host import LoopHost
 from desed_plugins.hosts.fixes import rebound, replace, wrap
 from desed_plugins.hosts.seams import Seams
 
+SEAM_NAMES = ("train_cfg['feat_ext']", "train_cfg['net']", "train_cfg['ema_net']")
+
 
 class PluggedEpoch:
     """Stands in for the script's loader while its `train` runs."""
@@ -42,6 +44,8 @@ class PluggedEpoch:
             stack.enter_context(rebound(train_cfg, trainloader=self))
             if self._alignment:
                 stack.enter_context(rebound(train_cfg, batch_sizes=self._watched_sizes))
+            if self._pipeline.replaces_mixup:
+                stack.enter_context(rebound(train_cfg, mixup_type=None))
             if self._pipeline.implements("extra_losses"):
                 stack.enter_context(wrap(torch.amp.GradScaler, "scale", _refuse_scaling))
                 if self._alignment:
@@ -78,9 +82,10 @@ class PluggedEpoch:
             for size, group in zip(self._sizes, stacked.batch.groups, strict=True):
                 size.fill_(group.size)
 
-            seams = Seams(runner, len(stacked.batch.audio), partial(self._with_extra_losses, runner))
+            seams = Seams(runner, stacked.batch)
             with ExitStack() as stack:
-                stack.enter_context(seams.watching(train_cfg["feat_ext"], host.student))
+                on_student = partial(self._with_extra_losses, runner, seams)
+                stack.enter_context(seams.watching(train_cfg["feat_ext"], host, on_student))
                 if self._alignment:
                     stack.enter_context(self._alignment.kept(stacked))
                 yield [
@@ -88,29 +93,47 @@ class PluggedEpoch:
                     stacked.batch.labels,
                     *(with_rows_for_views(it, stacked) for it in further),
                 ]
-            seams.student_predictions("train_cfg['feat_ext'] and then train_cfg['net']")
+            predictions = seams.predictions(*SEAM_NAMES)
+            if not self._pipeline.implements("extra_losses"):
+                runner.finish(*predictions)
             if self._alignment:
                 self._watched_sizes.check_read("train_cfg['batch_sizes']")
 
-    def _with_extra_losses(self, runner: StepRunner, student: Predictions) -> Any:
-        if not (losses := runner.finish(student)):
+    def _with_extra_losses(self, runner: StepRunner, seams: Seams, student: Predictions) -> Any:
+        if not self._pipeline.implements("extra_losses"):
             return None
+        return _Carrying.apply(partial(self._extra_gradients, runner, seams), student.frames, student.clips)
+
+    def _extra_gradients(self, runner: StepRunner, seams: Seams) -> list[Tensor | None]:
+        """Of the plugins' losses, by the student's frame and clip predictions."""
+        student, teacher = seams.predictions(*SEAM_NAMES)
+        leaves = [scores.detach().requires_grad_() for scores in (student.frames, student.clips)]
+        with torch.enable_grad():
+            losses = runner.finish(Predictions(*leaves), teacher)
+            extra = sum(losses.values())
         for name, loss in losses.items():
             self._loss_sums[name] = self._loss_sums[name] + loss.detach()
-        return _Carrying.apply(sum(losses.values()), student.frames, student.clips)
+        if isinstance(extra, Tensor) and extra.requires_grad:
+            # A loss may also reach into the network, through which the script's own has yet to go.
+            extra.backward(retain_graph=True)
+        return [leaf.grad for leaf in leaves]
 
 
 class _Carrying(torch.autograd.Function):
-    """The student's outputs, such that any loss of them is differentiated as if `extra` were added to it."""
+    """The student's outputs, such that any loss of them is differentiated as if the plugins' were added.
+
+    Those are computed only in the backward pass, since the teacher runs after the student.
+    """
 
     @staticmethod
-    def forward(context: Any, extra: Tensor, frames: Tensor, clips: Tensor) -> tuple[Tensor, Tensor]:
-        context.of_extra = torch.ones_like(extra)
+    def forward(context: Any, extra_gradients: Any, frames: Tensor, clips: Tensor) -> tuple[Tensor, Tensor]:
+        context.extra_gradients = extra_gradients
         return frames.clone(), clips.clone()
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, ...]:
-        return context.of_extra, *gradients
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        pairs = zip(gradients, context.extra_gradients(), strict=True)
+        return None, *(hosts if extra is None else hosts + extra for hosts, extra in pairs)
 
 
 def _refuse_scaling(original: Any, scaler: torch.amp.GradScaler, loss: Tensor) -> Any:
