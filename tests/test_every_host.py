@@ -138,32 +138,26 @@ def test_soft_tags_and_the_teachers_targets_give_the_gradients_of_an_explicit_su
     host.change(training={"n_epochs": 1})
     flags = [*EAGER_BDS_FLAGS, "--set", "strong_aug.probability=1", "--set", "strong_aug.alpha=5"]
     if name == "small loop":
-        # It has to round, as the real hosts do.
-        host.edit("labels[weak].amax(-1)", "(labels[weak].sum(-1) > 0).float()")
+        # It gets FDY-SED's rounding and names.
+        host.edit("labels[weak].amax(-1)", "(torch.sum(labels[mask_weak], -1) > 0).float()")
+        host.edit("strong, weak =", "strong, mask_weak = strong, weak =")
+        host.edit("targets, _ =", "strong_pred_tch, _ = targets, _ =")
     plugged = host.run("--plugins", "distinct_tags,strong_aug,bi_bds,teacher_gap", *flags).steps
     assert all(record_in(host.results())["activity"].values())
 
-    rounded, end, student, frames, teacher_frames = {
-        "small loop": (
-            "labels[weak].sum(-1)",
+    if host.is_loop:
+        network, student, teacher = "train_cfg['net']", "strong_pred_stud", "strong_pred_tch"
+        tags, end, new_end = (
+            "torch.sum(labels[mask_weak], -1)",
             "loss_total.backward()",
-            "student",
-            "strong_pred_stud",
-            "targets",
-        ),
-        "FDY-SED": (
-            *("torch.sum(labels[mask_weak], -1)", "loss_total.backward()", "train_cfg['net']"),
-            *("strong_pred_stud", "strong_pred_tch"),
-        ),
-    }.get(name) or (
-        *("torch.sum(labels[weak_mask], -1)", "return tot_loss", "self.sed_student"),
-        *("strong_preds_student", "strong_preds_teacher"),
-    )
-    extra = (
-        f"30 * ({frames} - {teacher_frames}.flip(0)).square().mean() + {student}.dense.weight.square().sum()"
-    )
-    host.edit(f"({rounded} > 0).float()", rounded)
-    host.edit(end, f"(loss_total + {extra}).backward()" if host.is_loop else f"{end} + {extra}")
+            "(loss_total + {}).backward()",
+        )
+    else:
+        network, student, teacher = "self.sed_student", "strong_preds_student", "strong_preds_teacher"
+        tags, end, new_end = "torch.sum(labels[weak_mask], -1)", "return tot_loss", "return tot_loss + {}"
+    extra = f"30 * ({student} - {teacher}.flip(0)).square().mean() + {network}.dense.weight.square().sum()"
+    host.edit(f"({tags} > 0).float()", tags)
+    host.edit(end, new_end.format(extra))
     host.change(training={"mixup_type" if host.is_loop else "mixup": None})
     by_hand = host.run("--plugins", "distinct_tags,strong_aug,bi_bds", *flags).steps
 

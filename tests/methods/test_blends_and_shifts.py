@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from desed_plugins.core.batch import Geometry, Supervision, lay_out
+from desed_plugins.core.views import Blend, Chain, Roll
 from desed_plugins.errors import UserError
 from tests.support.toy import (
     PAPER,
@@ -108,6 +109,12 @@ def test_self_consistency_leaves_a_blends_target_soft(seed):
     student = random_predictions(batch, seed)
     expected = blend_loss(host, batch.audio, student, student, 1, list(Supervision))
     assert_same_loss(total(runner.finish(student), "self_consistency"), expected, student)
+
+
+def test_a_view_is_soft_if_any_of_its_chained_maps_is():
+    blend, roll = Blend(torch.arange(2), 0.5), Roll(0.1)
+    chains = (Chain(blend, roll), Chain(roll, blend), Chain(roll, roll))
+    assert [chain.softens_labels for chain in chains] == [True, True, False]
 
 
 @pytest.mark.parametrize("seed", range(6))
