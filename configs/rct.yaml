@@ -4,3 +4,6 @@ training: {mixup: null}
 net: {activation: cg}
 plugins:
   self_consistency: {ramp: linear}
+  teacher_consistency: {ramp: linear}
+  ict: {ramp: linear}
+  sct: {ramp: linear}
