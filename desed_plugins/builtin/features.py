@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from desed_plugins.builtin.config import Features, Scaler
+from desed_plugins.ops.spectra import magnitudes, mel_bands
 
 
 class AmplitudeMel(nn.Module):
@@ -21,10 +22,7 @@ class AmplitudeMel(nn.Module):
 
     def forward(self, audio: Tensor) -> Tensor:
         window, filters = self.get_buffer("spectrogram.window"), self.get_buffer("mel_scale.fb")
-        spectrum = torch.stft(audio, len(window), self.hop_length, window=window, return_complex=True).mT
-        # The complex `abs` guards against overflow, which costs several times as much on a CPU.
-        magnitude = torch.addcmul(spectrum.real.square(), spectrum.imag, spectrum.imag).sqrt_()
-        return (magnitude @ filters).mT
+        return mel_bands(magnitudes(audio, window, self.hop_length), filters)
 
 
 def decibels(amplitude: Tensor) -> Tensor:

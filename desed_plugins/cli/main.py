@@ -60,6 +60,7 @@ def train(
     test: Annotated[
         Path | None, typer.Option(*_spellings("test_from_checkpoint"), help="Only test this checkpoint.")
     ] = None,
+    fast: Annotated[bool, typer.Option(help="Add the plugin fast.")] = True,
 ) -> None:
     """Train and test with the embedded mean-teacher trainer."""
     from desed_plugins.settings import read_yaml
@@ -73,7 +74,7 @@ def train(
     from desed_plugins.experiments import training
 
     flags = Flags(log_dir, gpus, strong_real, resume, test)
-    training.train(settings, PluginRequest.from_flags(plugins, assignments), flags, source=str(config))
+    training.train(settings, PluginRequest.from_flags(plugins, assignments), flags, str(config), fast)
 
 
 app.add_typer(data.app, name="data")

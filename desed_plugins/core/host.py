@@ -1,7 +1,7 @@
 """A training script, as plugins see it. An adapter builds one, and so can a loop of one's own."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
 
@@ -30,6 +30,10 @@ class Host:
     optimiser: torch.optim.Optimizer | None = None
     seed: int = 0
     rank: int = 0
+    patches: ExitStack = field(default_factory=ExitStack)
+    """What plugins changed only for as long as they run. Closing it undoes that."""
+    left_alone: list[str] = field(default_factory=list)
+    """The layers that an accelerator did not know."""
 
     def frame_scores(self, batch: Batch, rows: slice, dropout_seed: int | None = None) -> Tensor:
         """The student's (clips, classes, label frames) scores for some rows of the batch.

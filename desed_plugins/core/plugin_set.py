@@ -5,6 +5,7 @@ from typing import Any
 
 import pluggy
 
+from desed_plugins.core.acceleration import Accelerator
 from desed_plugins.core.hooks import PROJECT, Hooks
 from desed_plugins.core.plugin import Plugin
 from desed_plugins.errors import UserError, suggest
@@ -23,6 +24,16 @@ class PluginSet:
     def options(self) -> dict[str, dict[str, Any]]:
         """Every plugin's resolved options, as plain values."""
         return {name: plugin.model_dump(mode="json") for name, plugin in self.plugins.items()}
+
+    @property
+    def accelerators(self) -> dict[str, Accelerator]:
+        return {name: it for name, it in self.plugins.items() if isinstance(it, Accelerator)}
+
+    @property
+    def binding_options(self) -> dict[str, dict[str, Any]]:
+        """The `options` that a checkpoint depends on."""
+        free = [name for name, it in self.accelerators.items() if not it.binds_checkpoint]
+        return {name: options for name, options in self.options.items() if name not in free}
 
     def callers(self, hook: str) -> Iterator[tuple[str, pluggy.HookCaller]]:
         for name, relay in self._relays.items():

@@ -46,6 +46,7 @@ class RunRecord:
     repairs: list[str] = field(default_factory=list)
     shims: list[str] = field(default_factory=list)
     approximations: list[str] = field(default_factory=list)
+    left_alone: list[str] = field(default_factory=list)
     scores: list[dict[str, Any]] = field(default_factory=list)
     post_processing: dict[str, dict[str, Any]] = field(default_factory=dict)
     time_s: dict[str, float] = field(default_factory=dict)

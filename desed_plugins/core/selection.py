@@ -20,6 +20,8 @@ class PluginRequest:
     """None leaves the choice to the config."""
     assignments: tuple[str, ...] = ()
     """Each `plugin.option=value`."""
+    always: tuple[str, ...] = ()
+    """Names that are on beside those."""
 
     @classmethod
     def from_flags(cls, plugins: Sequence[str] | None, assignments: Sequence[str] | None) -> "PluginRequest":
@@ -29,7 +31,7 @@ class PluginRequest:
         """The plugins by name. Options come from bundles, then the config's `block`, then `--set`."""
         from_config = _read_block(block)
         options: OptionsByName = {}
-        for name in from_config if self.names is None else self.names:
+        for name in (*self.always, *(from_config if self.names is None else self.names)):
             for member, preset in _members(name).items():
                 options.setdefault(member, {}).update(preset)
         for name, values in from_config.items():

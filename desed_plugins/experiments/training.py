@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from desed_plugins import __version__
@@ -23,10 +23,15 @@ class Result:
 
 
 def train(
-    settings: Mapping[str, Any], request: PluginRequest, flags: Flags, source: str = "config"
+    settings: Mapping[str, Any],
+    request: PluginRequest,
+    flags: Flags,
+    source: str = "config",
+    fast: bool = True,
 ) -> Result:
     """Train and test as `desed-plugins train` does. `source` names the settings in error messages."""
     config = Config.parse(settings, where=source)
+    request = replace(request, always=("fast",)) if fast else request
     session = Session(request, {"name": "embedded", "version": __version__, "commit": None})
     runs = LightningRuns(session)
     with ExitStack() as stack:

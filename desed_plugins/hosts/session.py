@@ -5,6 +5,7 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
+from desed_plugins.core.host import Host
 from desed_plugins.core.pipeline import Pipeline
 from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.core.record import RECORD_NAME, RunRecord, set_aside_earlier_record
@@ -41,6 +42,15 @@ class Session:
         return Pipeline(
             {name: it for name, it in plugins.plugins.items() if not plugins.only_edits_scores(name)}
         )
+
+    @contextmanager
+    def accelerated(self, config: Mapping[str, Any], host: Host, folder: Path) -> Iterator[None]:
+        """For a test. In training, the accelerators are set up with the rest of the `pipeline`."""
+        pipeline, record = Pipeline(self.plugins(config).accelerators), self.records[folder]
+        with host.patches:
+            pipeline.setup(host)
+            record.plugins, record.left_alone = pipeline.options | record.plugins, host.left_alone
+            yield
 
     def open_record(self, folder: Path, **facts: Any) -> RunRecord:
         set_aside_earlier_record(folder)

@@ -20,14 +20,15 @@ UNSTAMPED: Stamp = {"plugins": {}, "activity": {}, "steps": 0}
 
 
 def make_stamp(record: RunRecord, pipeline: Pipeline, input_range: list[int] | None) -> Stamp:
+    binding = pipeline.binding_options
     return {
         "format": STAMP_FORMAT,
-        "plugins": record.plugins,
-        "activity": record.activity,
+        "plugins": binding,
+        "activity": {name: record.activity[name] for name in binding},
         "steps": record.steps,
         "classes": record.classes,
         "input_range": input_range,
-        "network_plugins": pipeline.network_plugins,
+        "network_plugins": [name for name in pipeline.network_plugins if name not in pipeline.accelerators],
     }
 
 
@@ -84,7 +85,12 @@ def record_tested(record: RunRecord, checkpoint: Path, stamp: Stamp) -> None:
 
 def resume_plugins(pipeline: Pipeline, stamp: Stamp) -> None:
     """Carry the activity over, if the plugins are those that trained the checkpoint."""
-    stored, asked = stamp["plugins"], pipeline.options
+    # Where a checkpoint does not name an accelerator, it was as good as on with its defaults.
+    stored = {
+        name: type(it)().model_dump() for name, it in pipeline.accelerators.items() if it.binds_checkpoint
+    }
+    stored |= stamp["plugins"]
+    asked = pipeline.binding_options | {name: it for name, it in pipeline.options.items() if name in stored}
     differences = [f"{name} was on and is now off" for name in stored if name not in asked]
     differences += [f"{name} was off and is now on" for name in asked if name not in stored]
     differences += [

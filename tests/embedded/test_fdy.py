@@ -56,7 +56,10 @@ def test_the_optimiser_and_the_teacher_follow_the_plugin(tiny):
 def test_the_plugins_checkpoint_resumes_and_is_the_backbones(tiny, tmp_path):
     train_embedded(tiny, tmp_path, "fdy")
     last, longer = tmp_path / "version_0/last.ckpt", merged(tiny, {"training": {"n_epochs": 3}})
-    assert train_embedded(longer, tmp_path, "fdy", resume_from_checkpoint=last).record.activity == {"fdy": 12}
+    assert train_embedded(longer, tmp_path, "fdy", resume_from_checkpoint=last).record.activity == {
+        "fdy": 12,
+        "fast": 4,
+    }
     with pytest.raises(UserError, match="fdy was on and is now off"):
         train_embedded(longer, tmp_path, resume_from_checkpoint=last)
 

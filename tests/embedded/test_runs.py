@@ -35,7 +35,7 @@ def test_the_command_leaves_a_run_record(tiny, tmp_path):
 
     record = record_in(tmp_path / "exp/embedded/version_0")
     assert (record["format"], record["status"], record["seed"], record["steps"]) == (1, "finished", 42, 8)
-    assert_rct_and_bds_acted(record, n_steps=8, n_bds_steps=4)
+    assert_rct_and_bds_acted(record, n_steps=8, n_bds_steps=4, others=["fast"])
     assert record["plugins"]["bds"].items() >= {"start_fraction": 0.5, "min_duration_s": 0.1}.items()
     assert [(score["model"], score["convention"]) for score in record["scores"]] == [
         ("student", "psds_eval-0.5"),

@@ -56,7 +56,7 @@ def streams():
 
 def test_without_plugins_the_adapter_changes_no_bit(tiny, tmp_path):
     with traced() as adapted_steps:
-        adapted = train_embedded(tiny, tmp_path / "adapted").module
+        adapted = train_embedded(tiny, tmp_path / "adapted", fast=False).module
     with traced() as plain_steps:
         plain = script.train_and_test(Config.parse(tiny, "test"), script.Flags(tmp_path / "plain", gpus=0))
     assert len(plain_steps) == 8

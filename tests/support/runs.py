@@ -58,8 +58,10 @@ def cli(*arguments, **options):
     return python("-m", "desed_plugins", *arguments, **options)
 
 
-def train_embedded(config, log_dir, plugins="", assignments=(), gpus=0, **flags):
-    return train(config, PluginRequest.from_flags([plugins], assignments), Flags(log_dir, gpus, **flags))
+def train_embedded(config, log_dir, plugins="", assignments=(), gpus=0, fast=True, **flags):
+    return train(
+        config, PluginRequest.from_flags([plugins], assignments), Flags(log_dir, gpus, **flags), fast=fast
+    )
 
 
 def record_in(folder):
@@ -70,11 +72,11 @@ def checkpoint_in(folder, name="last.ckpt"):
     return torch.load(folder / name, map_location="cpu", weights_only=True)
 
 
-def assert_rct_and_bds_acted(record, n_steps, n_bds_steps):
+def assert_rct_and_bds_acted(record, n_steps, n_bds_steps, others=()):
     """A batch of crowded clips can leave bds nothing to switch."""
     activity = dict(record["activity"])
     assert 0 < activity.pop("bds") <= n_bds_steps
-    assert activity == dict.fromkeys(["hard_mixup", "random_warp", "self_consistency"], n_steps)
+    assert activity == dict.fromkeys(["hard_mixup", "random_warp", "self_consistency", *others], n_steps)
 
 
 def assert_same_weights(one, other):

@@ -90,14 +90,18 @@ class LightningRuns:
     @contextmanager
     def _testing(self, call: TrainerCall, folder: Path) -> Iterator[None]:
         module, record = call.module, self._session.records[folder]
-        with self._session.stage(folder, "evaluation" if _evaluates(module) else "test"):
+        host = LightningHost(module, n_epochs=0)
+        with (
+            self._session.accelerated(self._config or module.hparams, host, folder),
+            self._session.stage(folder, "evaluation" if _evaluates(module) else "test"),
+        ):
             yield
             record.scores = logged_scores(call.trainer)
             self._final[folder].complete(
                 record,
                 folder,
                 partial(predict, module, call.trainer.strategy.root_device),
-                LightningHost(module, n_epochs=0).geometry.label_frame_s,
+                host.geometry.label_frame_s,
                 module.hparams["training"].get("n_test_thresholds", DEFAULT_N_THRESHOLDS),
             )
 
@@ -138,7 +142,9 @@ class LightningRuns:
             stack.enter_context(wrap(module, "on_save_checkpoint", on_save))
             stack.enter_context(wrap(module, "on_load_checkpoint", on_load))
             if pipeline.plugins:
+                stack.enter_context(host.patches)
                 stack.enter_context(plugged_in(host, pipeline))
+                record.left_alone = host.left_alone
             stack.enter_context(self._session.stage(folder, "train"))
             stack.callback(take_stock)
             yield

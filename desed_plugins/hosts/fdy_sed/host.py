@@ -26,8 +26,8 @@ class LoopHost(Host):
             ),
             groups=lay_out(zip(Supervision, train_cfg["batch_sizes"], strict=True)),
             n_epochs=train_cfg["n_epochs"],
-            # Looked up late: a run that only tests sets the plugins up before the script has made these.
-            mel=lambda audio: train_cfg["feat_ext"](audio),
+            # A run that only tests gives the network its layers before the script has made these.
+            mel=train_cfg.get("feat_ext", nn.Identity()),
             scale=lambda features: train_cfg["scaler"](script.take_log(features)),
             optimiser=train_cfg.get("optimizer"),
             student=train_cfg["net"],

@@ -57,7 +57,9 @@ class Run:
             self._stage = self._stack.enter_context(ExitStack())
             self._stage.enter_context(self._session.stage(self._folder, "train"))
             host = self._host(train_cfg)
+            self._stage.enter_context(host.patches)
             self._training = Training(host, self.pipeline, self._record, self._folder, self._tests_last)
+            self._record.left_alone = host.left_alone
             if self._resumed:
                 self._training.resume(self._resumed, checkpoint.load(self._resumed))
         return self._training.train(original, train_cfg)
@@ -75,8 +77,12 @@ class Run:
     def test(self, original: Any, train_cfg: dict[str, Any]) -> Any:
         if self._training:
             self._stage.close()
-        with self._session.stage(self._folder, "test"):
-            figures, host = original(train_cfg), self._host(train_cfg)
+        host = self._host(train_cfg)
+        with (
+            self._session.accelerated(self._configs, host, self._folder),
+            self._session.stage(self._folder, "test"),
+        ):
+            figures = original(train_cfg)
             self._record.scores = [
                 {
                     "model": model,

@@ -94,7 +94,9 @@ class Series:
         config = {key: value for key, value in self._configs.items() if key not in ("num_workers", "plugins")}
         config["training"] = train_cfg | {"seed": seed}
         flags = [self._flags.tested_epoch, self._flags.resume_from_checkpoint]
-        described = json.dumps([config, self._run.pipeline.options, flags, self._sources], default=str)
+        described = json.dumps(
+            [config, self._run.pipeline.binding_options, flags, self._sources], default=str
+        )
         return hashlib.sha256(described.encode()).hexdigest()
 
     def _start_test(

@@ -32,6 +32,11 @@ STOCK: dict[str, dict[str, str]] = {
     "_frame_to_time": {"d5bd177b98f9d1da": "DESED_task", "a2921cc48b29be7c": "FDY-SED"},
     "find_contiguous_regions": {"6b95675bc63b819a": "FDY-SED"},
     "__call__": {"4c1cf84154175406": "DESED_task"},
+    "forward": {
+        "6e33feb4220523e9": "GLU",
+        "83efd35f2fdba216": "ContextGating",
+        "fc91ccb7a79fe129": "Dynamic_conv2d",
+    },
 }
 """For each function, the digests of its known versions, and what each is called."""
 LIBRARIES = ("dcase_util", "pathlib", "psds_eval", "scipy", "sed_scores_eval")
