@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import ConcatDataset, Dataset, Sampler
 
+from desed_plugins.builtin.audio_cache import AudioCache
 from desed_plugins.builtin.config import GROUPS, Config
-from desed_plugins.data.audio import read_excerpt
 from desed_plugins.data.splits import SCORED, Split, read_splits
 from desed_plugins.errors import UserError
 from desed_plugins.messages import say
@@ -60,6 +60,7 @@ class Clips(Dataset[Item]):
         self._training = training
         self._files = split.files
         self._names = list(split.audio if only is None else only)
+        self._audio = AudioCache(len(self._names), config.data.fs, config.n_samples)
         self._events: dict[str, list[tuple[str, float, float]]] = {}
         self._tags: dict[str, list[str]] = {}
         table = pd.DataFrame() if split.labels is None else split.labels
@@ -79,7 +80,7 @@ class Clips(Dataset[Item]):
         spare = round(self._files[name].duration_s * rate) - n_samples
         start = int(torch.randint(spare + 1, ())) if self._training and spare > 0 else 0
         labels = self._encoder.encode(self._events.get(name, ()), self._tags.get(name, ()), start / rate)
-        kept = torch.from_numpy(read_excerpt(self._files[name].path, rate, start, n_samples))
+        kept = torch.from_numpy(self._audio.read(self._files[name].path, start))
         item = torch.nn.functional.pad(kept, (0, n_samples - len(kept))), labels, [len(kept) / n_samples]
         return item if self._training else (*item, str(self.audio_folder / name))
 

@@ -1,7 +1,7 @@
 """The stand-in for the hosts' function over sed_scores_eval.
 
-The host's own function runs, and so does any repair around the library's `psds`. Only `psd_roc`, where that
-spends its time, is replaced.
+The host's own function runs, and so does any repair around the library's `psds`. Only `psd_roc` and the
+writing of the scores, where the time goes, are replaced.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +13,8 @@ import pandas as pd
 
 from desed_plugins.data.scores import gather
 from desed_plugins.data.tables import EVENT_COLUMNS
-from desed_plugins.hosts.fixes import replace
+from desed_plugins.hosts.fixes import replace, wrap
+from desed_plugins.hosts.stand_ins.score_files import write_sed_scores
 from desed_plugins.hosts.stand_ins.stock import NotCovered
 from desed_plugins.scoring.events import GroundTruth
 from desed_plugins.scoring.intersections import TIME_DECIMALS, Criteria
@@ -21,7 +22,12 @@ from desed_plugins.scoring.psds import Scenario, threshold_free_psds
 
 
 def with_fast_psd_roc(original: Callable[..., Any], **arguments: Any) -> Any:
-    with replace(import_module("sed_scores_eval.intersection_based.psds"), "psd_roc", _psd_roc):
+    from sed_scores_eval import io
+
+    with (
+        replace(import_module("sed_scores_eval.intersection_based.psds"), "psd_roc", _psd_roc),
+        wrap(io, "write_sed_scores", write_sed_scores),
+    ):
         return original(**arguments)
 
 
