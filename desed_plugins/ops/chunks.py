@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-ELEMENTS_PER_THREAD = 2**19
+ELEMENTS_PER_THREAD = 2**18
 
 
 def chunks_of(batch: Tensor, growth: float = 1) -> list[slice]:

@@ -1,5 +1,7 @@
 """A stack of convolutional blocks that runs each block as a whole."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
 from typing import Any, Self
 
@@ -30,15 +32,10 @@ class FusedStack(nn.Sequential):
         return fused
 
     def forward(self, input: Tensor) -> Tensor:
-        x = input
-        for block in self._blocks():
-            if None in block or x.ndim != 4 or x.dtype.itemsize == 2:
-                for layer in block.values():
-                    x = layer(x.contiguous())
-                continue
-            dtype = torch.bfloat16 if self.bf16 else product_type(x)
-            x = (_compiled() if self.compiled else _fused if x.is_cpu else layer_by_layer)(block, x, dtype)
-        return x.contiguous()
+        dtype = torch.bfloat16 if self.bf16 else product_type(input)
+        if self.compiled:
+            return _compiled()(self._blocks(), input, dtype, _layer_by_layer)
+        return _through(self._blocks(), input, dtype, _fused if input.is_cpu else _layer_by_layer)
 
     def _blocks(self) -> list[Block]:
         """Found anew for each pass, since layers may be swapped or given hooks at any time."""
@@ -52,20 +49,31 @@ class FusedStack(nn.Sequential):
         return blocks
 
 
-def layer_by_layer(block: Block, x: Tensor, dtype: torch.dtype) -> Tensor:
-    """For any device: the layers' own passes with the channels last, and dynamic kernels mixed first."""
-    given = x.dtype
-    with torch.autocast(x.device.type, dtype if dtype != given else None, enabled=dtype != given):
-        for place, layer in block.items():
-            is_dynamic = place is Place.CONVOLUTION and not isinstance(layer, nn.Conv2d)
-            x = convolve_by_band(x, layer.weight, layer.attention(x), dtype) if is_dynamic else layer(x)
-            x = x.contiguous(memory_format=torch.channels_last)
-    return x.to(given)
+def _through(blocks: list[Block], x: Tensor, dtype: torch.dtype, run: Callable[..., Tensor]) -> Tensor:
+    for block in blocks:
+        if None in block or x.ndim != 4 or x.dtype.itemsize == 2:
+            for layer in block.values():
+                x = layer(x.contiguous())
+        else:
+            x = run(block, x, dtype)
+    return x.contiguous()
 
 
 @cache
-def _compiled() -> Any:
-    return torch.compile(layer_by_layer)
+def _compiled() -> Callable[..., Tensor]:
+    return torch.compile(_through)
+
+
+def _layer_by_layer(block: Block, x: Tensor, dtype: torch.dtype) -> Tensor:
+    """For any device: the layers' own passes with the channels last, and dynamic kernels mixed first."""
+    given = x.dtype
+    for place, layer in block.items():
+        if place is Place.CONVOLUTION and not isinstance(layer, nn.Conv2d):
+            x = convolve_by_band(x, layer.weight, layer.attention(x), dtype)
+        else:
+            with nullcontext() if dtype == given else torch.autocast(x.device.type, dtype):
+                x = layer(x).contiguous(memory_format=torch.channels_last)
+    return x.to(given)
 
 
 @torch.autocast("cpu", enabled=False)

@@ -28,4 +28,5 @@ def convolve(layer: nn.Conv2d, x: Tensor, dtype: torch.dtype) -> Tensor:
 def _of_one_channel(x: Tensor, kernels: Tensor) -> Tensor:
     """torch's own puts the channels first for such an input, and is slow to find the kernels' gradient."""
     by_tap = pad(x, (1, 1, 1, 1)).unfold(1, 3, 1).unfold(2, 3, 1).permute(3, 4, 0, 1, 2).reshape(9, -1)
-    return (by_tap.T @ kernels.flatten(1).T).view(*x.shape, -1)
+    # The kernels' layout decides that of the backward product, which the other way round is far slower.
+    return (by_tap.T @ kernels.flatten(1).T.contiguous()).view(*x.shape, -1)
