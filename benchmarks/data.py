@@ -1,34 +1,27 @@
-"""`data check` and `data synth` beside their alternatives. Needs the extra `synth`.
+"""`data check` and `data synth` beside their alternatives, without start-up."""
 
-python benchmarks/data.py SOUNDBANK [--scratch FOLDER] [--only check|synth]
-"""
-
-import argparse
 import logging
-import os
 import shutil
-import tempfile
-import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import soundfile
 import soxr
 
+from benchmarks.clips import like_desed, write_clips
+from benchmarks.setting import Missing, Setting
+from benchmarks.timing import compare
 from desed_plugins.data.check import check_data
-from desed_plugins.data.classes import DESED_CLASSES
 from desed_plugins.data.recordings import find_sources
 from desed_plugins.experiments.data_sets.libraries import import_desed, working_scaper
 from desed_plugins.experiments.data_sets.options import SceneOptions
 from desed_plugins.experiments.data_sets.synth import synthesise
 from desed_plugins.experiments.data_sets.workers import n_cores
-from desed_plugins.settings import write_yaml
 
-DESED_SHARES = {"synth": 0.337, "weak": 0.053, "unlabeled": 0.486, "synth_val": 0.084, "test": 0.04}
 SCENES = {
     "events": (1, 4),
     "snr": (6, 30),
@@ -37,52 +30,6 @@ SCENES = {
     "whole_events": True,
     "seed": 0,
 }
-
-
-def clocks():
-    """Seconds on the wall, and of CPU with finished workers. Other load mostly spoils the first."""
-    return np.array([time.perf_counter(), sum(os.times()[:4])])
-
-
-def compare(title, contenders, n_runs=3):
-    """Medians of interleaved runs. The first contender is ours."""
-    times = {name: [] for name in contenders}
-    for _ in range(n_runs):
-        for name, work in contenders.items():
-            start = clocks()
-            work()
-            times[name].append(clocks() - start)
-    medians = {name: np.median(runs, axis=0) for name, runs in times.items()}
-    our_wall, our_cpu = next(iter(medians.values()))
-    print(title)
-    for name, (wall, cpu) in medians.items():
-        line = f"  {name:36} {wall:6.2f} s {wall / our_wall:5.1f}x   CPU {cpu:6.2f} s {cpu / our_cpu:5.1f}x"
-        print(line, flush=True)
-
-
-def write_clips(folder, n_clips, suffix):
-    """Distinct clips of 10 s in DESED's proportions, with three events each."""
-    rng, data = np.random.default_rng(0), {"audio_max_len": 10, "fs": 16000}
-    noise = rng.integers(-3000, 3000, 160_000 + n_clips, dtype=np.int16)
-    offsets = iter(range(n_clips + len(DESED_SHARES)))
-    for split, share in DESED_SHARES.items():
-        (folder / split).mkdir(parents=True)
-        data[f"{split}_folder"] = str(folder / split)
-        clips = [f"Y{split[-3:]}{n:08d}_30.000_40.000.{suffix}" for n in range(round(share * n_clips))]
-        for clip in clips:
-            soundfile.write(folder / split / clip, noise[next(offsets) :][:160_000], 16000)
-        if split == "weak":
-            table = pd.DataFrame({"filename": clips, "event_labels": rng.choice(DESED_CLASSES, len(clips))})
-        else:
-            table = pd.DataFrame(
-                {"filename": np.repeat(clips, 3), "onset": rng.uniform(0, 9, 3 * len(clips))}
-            )
-            table = table.assign(offset=table.onset + 1, event_label=rng.choice(DESED_CLASSES, len(table)))
-        if split != "unlabeled":
-            data[f"{split}_tsv"] = str(folder / f"{split}.tsv")
-            table.to_csv(data[f"{split}_tsv"], sep="\t", index=False, float_format="%.3f")
-    write_yaml({"data": data}, folder / "config.yaml")
-    return {"data": data}
 
 
 def plain_loop(config, read):
@@ -95,9 +42,12 @@ def plain_loop(config, read):
                 read(clip)
 
 
-def time_check(scratch):
-    for n_clips, suffix in ((26_000, "wav"), (1000, "wav"), (1000, "flac")):
-        config = write_clips(folder := scratch / "clips", n_clips, suffix)
+def check(setting: Setting) -> None:
+    """`data check` beside a loop that only reads."""
+    for n_clips, suffix in (
+        [(300, "wav")] if setting.quick else [(26_000, "wav"), (1000, "wav"), (1000, "flac")]
+    ):
+        config = {"data": write_clips(folder := setting.scratch / "clips", like_desed(n_clips), suffix)}
         for decode, read in ((False, soundfile.info), (True, partial(soundfile.read, dtype="float32"))):
             contenders = {
                 "data check" + " --decode" * decode: partial(check_data, config, decode),
@@ -129,8 +79,11 @@ def desed_loop(bank, out, n_clips, seed):
         generator.generate(n_clips, str(out / str(seed)), 1, 4, snrs=("uniform", 6, 30), **unchanged)
 
 
-def time_synth(soundbank, scratch):
-    out, cores = scratch / "out", n_cores()
+def synth(setting: Setting) -> None:
+    """`data synth` beside desed's generator."""
+    if not setting.soundbank or not find_spec("scaper"):
+        raise Missing("--soundbank and the extra `synth`")
+    out, cores = setting.scratch / "out", n_cores()
 
     def ours(bank, n_clips, jobs):
         synthesise(bank, out, {"synth": n_clips}, SceneOptions.parse(SCENES | {"jobs": jobs}, "benchmark"))
@@ -142,24 +95,11 @@ def time_synth(soundbank, scratch):
         shutil.rmtree(out)
 
     import_desed()
-    for rate, n_clips in ((44100, 300), (16000, 300), (44100, 30)):
-        bank = in_scapers_layout(soundbank, scratch / f"bank-{rate}", rate)
+    for rate, n_clips in [(16000, 10)] if setting.quick else [(44100, 300), (16000, 300), (44100, 30)]:
+        bank = in_scapers_layout(setting.soundbank, setting.scratch / f"bank-{rate}", rate)
         contenders = {
             f"data synth, {cores} processes": partial(ours, bank, n_clips, cores),
             "desed's SoundscapesGenerator": partial(theirs, bank, n_clips, 1),
             f"the same, split over {cores} processes": partial(theirs, bank, n_clips, cores),
         }
         compare(f"{n_clips} clips from a soundbank at {rate} Hz", contenders)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("soundbank", type=Path)
-    parser.add_argument("--scratch", type=Path, help="needs 9 GB")
-    parser.add_argument("--only", choices=["check", "synth"])
-    flags = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=flags.scratch) as scratch:
-        if flags.only != "synth":
-            time_check(Path(scratch))
-        if flags.only != "check":
-            time_synth(flags.soundbank, Path(scratch))

@@ -1,20 +1,11 @@
 """Scoring and decoding beside the official libraries and a host, and what post-processing gains.
 
-    python benchmarks/scoring.py PUBLISHED [--desed-task DIR] [--times 1 10]
-
-PUBLISHED holds DESED's validation.tsv and validation_durations.tsv, and the 2021 baseline's 50 tables in
+--published holds DESED's validation.tsv and validation_durations.tsv, and the 2021 baseline's 50 tables in
 baseline_teacher/. Frame scores were not published, so they are rebuilt from those tables.
 """
 
-import argparse
-import multiprocessing
-import resource
-import statistics
-import subprocess
-import sys
 import tempfile
 import time
-import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -25,21 +16,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy.ndimage import uniform_filter1d
 
+from benchmarks.clips import BATCH, CLASSES, FRAME_S, N_FRAMES
+from benchmarks.setting import Missing, Setting, clone_of, script_of_2023
+from benchmarks.timing import command, compare
+from benchmarks.watched import with_shims_alone
 from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.core.selection import PluginRequest
-from desed_plugins.data.classes import DESED_CLASSES
 from desed_plugins.data.score_files import write_scores
 from desed_plugins.data.scores import Scores
+from desed_plugins.hosts.fixes import Ledger
+from desed_plugins.hosts.stand_ins.swapping import fast_scoring
 from desed_plugins.post_processing.final_scores import process_models
 from desed_plugins.scoring import f1
 from desed_plugins.scoring.decoding import even_thresholds
 from desed_plugins.scoring.events import Events, GroundTruth
 from desed_plugins.scoring.psds import PSDS1, PSDS2, psds_at_points, threshold_free_psds
-
-FRAME_S, N_FRAMES, BATCH = 0.064, 156, 24
-CLASSES = list(DESED_CLASSES)
 
 
 @dataclass
@@ -72,20 +66,9 @@ class Data:
         return Scores(frames.astype(np.float32), clips, CLASSES, np.arange(N_FRAMES + 1) * FRAME_S)
 
 
-def compare(title: str, ours: Callable[[], Any], theirs: Callable[[], Any], repeats: int) -> None:
-    """Medians of this process's CPU time over interleaved runs. Figures that both return must agree."""
-    ours()
-    seconds: list[list[float]] = [[], []]
-    for _ in range(repeats):
-        results = []
-        for work, taken in zip((ours, theirs), seconds, strict=True):
-            start = time.process_time()
-            results.append(work())
-            taken.append(time.process_time() - start)
-        if results[0] is not None:
-            np.testing.assert_allclose(*results, rtol=0, atol=1e-9)
-    our_s, their_s = map(statistics.median, seconds)
-    print(f"  {title}: {our_s:.3f} s against {their_s:.2f} s, {their_s / our_s:.0f}x", flush=True)
+def beside(title: str, ours: Callable[[], Any], theirs: Callable[[], Any], repeats: int) -> None:
+    """Figures that both return must agree."""
+    compare(title, {"ours": ours, "theirs": theirs}, repeats, must_agree=ours() is not None)
 
 
 def beside_psds_eval(data: Data, repeats: int) -> None:
@@ -104,7 +87,7 @@ def beside_psds_eval(data: Data, repeats: int) -> None:
             scorer.add_operating_point(table)
         return scorer.psds(scenario.alpha_ct, 1, 100).value
 
-    compare("PSDS1 + PSDS2, psds_eval", ours, lambda: [theirs(PSDS1), theirs(PSDS2)], repeats)
+    beside("PSDS1 + PSDS2, psds_eval", ours, lambda: [theirs(PSDS1), theirs(PSDS2)], repeats)
 
 
 def beside_sed_eval(data: Data, repeats: int) -> None:
@@ -129,7 +112,7 @@ def beside_sed_eval(data: Data, repeats: int) -> None:
                 metrics.evaluate(true.get(clip, []), found.get(clip, []))
         return [it.results_class_wise_average_metrics()["f_measure"]["f_measure"] for it in both]
 
-    compare("collar + segment F1, sed_eval", ours, theirs, repeats)
+    beside("collar + segment F1, sed_eval", ours, theirs, repeats)
 
 
 def beside_sed_scores_eval(data: Data, repeats: int) -> None:
@@ -148,7 +131,7 @@ def beside_sed_scores_eval(data: Data, repeats: int) -> None:
         dict(zip(stems, data.durations.duration, strict=True)),
         alpha_st=1,
     )
-    compare(
+    beside(
         "threshold-free PSDS1 + PSDS2, sed_scores_eval",
         lambda: [it.value for it in threshold_free_psds([scores], data.truth(), [PSDS1, PSDS2])],
         lambda: [
@@ -160,11 +143,6 @@ def beside_sed_scores_eval(data: Data, repeats: int) -> None:
 
 
 def beside_host(data: Data, repeats: int, root: Path) -> None:
-    import torch
-
-    from desed_plugins.hosts.fixes import Ledger
-    from desed_plugins.hosts.stand_ins.swapping import fast_scoring
-
     scores = data.scores()
     encoder = import_module("desed_task.utils.encoder").ManyHotEncoder(CLASSES, 10, 2048, 256, 4)
 
@@ -182,17 +160,7 @@ def beside_host(data: Data, repeats: int, root: Path) -> None:
         for count, n_runs in [(1, repeats), (50, 1)] if repeats > 1 else [(1, 1)]:
             thresholds = list(even_thresholds(count))
             contenders = (partial(decode, it, thresholds) for it in (ours, utils.batched_decode_preds))
-            compare(f"decoding at {count} thresholds, DESED_task {year}", *contenders, n_runs)
-
-
-def run_command(predictions: Path, labels: Path, durations: Path) -> tuple[float, float, float]:
-    """The wall time and the CPU time of `score` in seconds, and its peak memory in MB."""
-    command = ["score", predictions, "--ground-truth", labels, "--durations", durations]
-    start, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([sys.executable, "-m", "desed_plugins", *command], check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    cpu_s = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return time.perf_counter() - start, cpu_s, after.ru_maxrss / 1024
+            beside(f"decoding at {count} thresholds, DESED_task {year}", *contenders, n_runs)
 
 
 def whole_process(title: str, data: Data, scores: Scores | None, repeats: int) -> None:
@@ -206,10 +174,8 @@ def whole_process(title: str, data: Data, scores: Scores | None, repeats: int) -
             tables |= {paths[0] / f"{number}.tsv": table for number, table in enumerate(data.tables)}
         for path, table in tables.items():
             table.to_csv(path, sep="\t", index=False)
-        # From a fresh process, since a child's peak memory starts at its parent's.
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            wall_s, cpu_s, megabytes = np.median(pool.starmap(run_command, [paths] * repeats), axis=0)
-    print(f"  score on {title}: {wall_s:.2f} s, {cpu_s:.2f} s of CPU, {megabytes:.0f} MB", flush=True)
+        arguments = (paths[0], "--ground-truth", paths[1], "--durations", paths[2])
+        command(f"score on {title}", "score", *arguments, cwd=Path(scratch), n_runs=repeats)
 
 
 def many_classes(data: Data) -> None:
@@ -255,38 +221,27 @@ def post_processing(data: Data) -> None:
         print(f"  {name}", *assignments, *shown, f"{time.process_time() - start:.1f} s", flush=True)
 
 
-def main() -> None:
-    from desed_plugins.hosts.compat import shimmed
-    from desed_plugins.hosts.fixes import Ledger
-
-    parser = argparse.ArgumentParser()
-    parser.add_argument("published", type=Path)
-    parser.add_argument("--desed-task", type=Path, help="A checkout, to compare with its decoding.")
-    parser.add_argument("--times", type=int, nargs="*", default=[1, 10], help="Multiples of the set's size.")
-    flags = parser.parse_args()
-    warnings.simplefilter("ignore")
-    read = partial(pd.read_csv, sep="\t")
+def scoring(setting: Setting) -> None:
+    """Scoring and decoding beside the official libraries and DESED_task, on published predictions."""
+    if not setting.published:
+        raise Missing("--published")
+    read, root = partial(pd.read_csv, sep="\t"), clone_of("DESED_task")
     published = Data(
-        read(flags.published / "validation.tsv"),
-        read(flags.published / "validation_durations.tsv"),
-        [read(path) for path in sorted((flags.published / "baseline_teacher").glob("*.tsv"))],
+        read(setting.published / "validation.tsv"),
+        read(setting.published / "validation_durations.tsv"),
+        [read(path) for path in sorted((setting.published / "baseline_teacher").glob("*.tsv"))],
     )
-    sys.path += [str(flags.desed_task)] if flags.desed_task else []
-    for factor in flags.times:
-        data, repeats = published.times(factor), 3 if factor == 1 else 1
+    for factor, repeats in [(1, 1)] if setting.quick else [(1, 3), (10, 1)]:
+        data = published.times(factor)
         print(f"{len(data.durations)} clips")
-        with shimmed(Ledger()):
-            for beside in (beside_psds_eval, beside_sed_eval, beside_sed_scores_eval):
-                beside(data, repeats)
-            if flags.desed_task:
-                beside_host(data, repeats, flags.desed_task)
+        with with_shims_alone(script_of_2023()):
+            for section in (beside_psds_eval, beside_sed_eval, beside_sed_scores_eval):
+                section(data, repeats)
+            beside_host(data, repeats, root)
         whole_process("50 tables", data, None, repeats)
         whole_process("score files", data, data.scores(), repeats)
-    print("Many classes")
-    many_classes(published)
-    print("PSDS1 / PSDS2 after post-processing")
-    post_processing(published)
-
-
-if __name__ == "__main__":
-    main()
+    if not setting.quick:
+        print("Many classes")
+        many_classes(published)
+        print("PSDS1 / PSDS2 after post-processing")
+        post_processing(published)

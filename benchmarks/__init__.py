@@ -1,0 +1,1 @@
+"""Timings beside the alternatives. `python -m benchmarks --help` lists the sections."""

@@ -1,0 +1,33 @@
+"""What a section is given."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+REPOSITORY = Path(__file__).parents[1]
+
+
+class Missing(Exception):
+    """What a section needs and lacks."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    device: str
+    quick: bool
+    scratch: Path
+    """An empty folder, removed after the section."""
+    published: Path | None
+    soundbank: Path | None
+
+
+def clone_of(host: str) -> Path:
+    variable = f"{host.upper().replace('-', '_')}_DIR"
+    clone = Path(os.environ.get(variable) or REPOSITORY / "third_party" / host).resolve()
+    if not clone.is_dir():
+        raise Missing(f"a clone of {host} in {variable}")
+    return clone
+
+
+def script_of_2023() -> Path:
+    return clone_of("DESED_task") / "recipes/dcase2023_task4_baseline/train_sed.py"
