@@ -33,6 +33,11 @@ class FrequencyDynamicConv(nn.Module):
         return convolve_by_band(x, self.weight, self.attention(x))
 
 
+def is_convolution(layer: nn.Module) -> bool:
+    """A plain one, or a dynamic one of ours or of a host's."""
+    return isinstance(layer, nn.Conv2d) or any(it.ndim == 5 for it in layer.parameters(recurse=False))
+
+
 class _KernelAttention(nn.Module):
     """Each kernel's (clips, kernels, bands) share, from the input's mean over time."""
 

@@ -5,7 +5,7 @@ from desed_plugins.core.hooks import hookimpl
 from desed_plugins.core.host import Host
 from desed_plugins.core.plugin import Plugin
 from desed_plugins.errors import UserError
-from desed_plugins.ops.dynamic_convolution import FrequencyDynamicConv
+from desed_plugins.ops.dynamic_convolution import FrequencyDynamicConv, is_convolution
 from desed_plugins.ops.streams import borrowed_streams
 
 
@@ -18,12 +18,7 @@ class FrequencyDynamic(Plugin):
 
     @hookimpl
     def setup(self, host: Host) -> None:
-        blocks = {
-            name: part
-            for name, part in host.student.named_modules()
-            if isinstance(part, nn.Conv2d)
-            or any(weight.ndim == 5 for weight in part.parameters(recurse=False))
-        }
+        blocks = {name: part for name, part in host.student.named_modules() if is_convolution(part)}
         if len(blocks) <= self.first_layer:
             raise UserError(
                 f"fdy.first_layer is {self.first_layer}, but there are {len(blocks)} convolutions."

@@ -24,10 +24,6 @@ class Place(IntEnum):
     POOLING = 4
 
 
-def is_convolution(layer: nn.Module) -> bool:
-    return isinstance(layer, nn.Conv2d) or any(it.ndim == 5 for it in layer.parameters(recurse=False))
-
-
 def is_unchanged(module: nn.Module) -> bool:
     """Whether its class is a library's or a host's as it ships, and runs its own `forward`."""
     kind = type(module)

@@ -9,10 +9,11 @@ from desed_plugins.core.host import Host
 from desed_plugins.core.plugin import Stage
 from desed_plugins.hosts.fast.allocator import freed_memory_kept
 from desed_plugins.hosts.fast.forwards import quicker_forward
-from desed_plugins.hosts.fast.layers import is_convolution, is_unchanged, place_in_block
+from desed_plugins.hosts.fast.layers import is_unchanged, place_in_block
 from desed_plugins.hosts.fast.stack import FusedStack
 from desed_plugins.hosts.fixes import rebound
 from desed_plugins.messages import say
+from desed_plugins.ops.dynamic_convolution import is_convolution
 
 
 class Fast(Accelerator):
