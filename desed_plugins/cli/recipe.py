@@ -71,6 +71,7 @@ def run(
     convention: Annotated[
         Literal["psds_eval-0.3", "psds_eval-0.5"] | None, typer.Option(help="Default: the paper's.")
     ] = None,
+    fast: Annotated[bool, typer.Option(help="Add the plugin fast.")] = True,
     jobs: Annotated[
         int | None, typer.Option(min=1, max=256, help="Runs at a time. Default: one a GPU.")
     ] = None,
@@ -95,7 +96,7 @@ def run(
     from desed_plugins.experiments.recipes.running import run_recipes
 
     choices = Choices(
-        tuple(checkout or ()), chosen_seeds, settings, parse_assignments(assignments or ()), convention
+        tuple(checkout or ()), chosen_seeds, settings, parse_assignments(assignments or ()), convention, fast
     )
     # So that the runs' processes are stopped too, as after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack, redirect_stderr
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +25,15 @@ class Result:
 
 
 def train(
-    settings: Mapping[str, Any], request: PluginRequest, flags: Flags, source: str = "config"
+    settings: Mapping[str, Any],
+    request: PluginRequest,
+    flags: Flags,
+    source: str = "config",
+    fast: bool = True,
 ) -> Result:
     """Train and test as `desed-plugins train` does. `source` names the settings in error messages."""
     config = Config.parse(settings, where=source)
+    request = replace(request, always=("fast",)) if fast else request
     host = {"name": "embedded", "version": __version__, "commit": None}
     is_first = flags.n_processes == 1 or _is_first_process()
     session = Session(request, host | {"processes": flags.n_processes}, writes=is_first)

@@ -82,6 +82,7 @@ esc10:
       rows:
         Baseline: esc10_baseline
         Baseline, three times the steps: esc10_long
+        Baseline in bf16: esc10_bf16
         rct: esc10_rct
         bds: esc10_bds
         bi_bds: esc10_bi_bds

@@ -51,7 +51,7 @@ def test_finished_results_are_not_mixed_with_those_of_other_settings(tiny, tmp_p
     with pytest.raises(UserError, match=r"rct_baseline with other data, settings .* another --out"):
         run_tiny(["rct_baseline"], tiny, tmp_path, seeds=(2,), assignments={"opt.lr": 0.1})
     harmless = {"training.enable_progress_bar": True}
-    assert run_tiny(["rct_baseline"], tiny, tmp_path, assignments=harmless) == (True, before)
+    assert run_tiny(["rct_baseline"], tiny, tmp_path, assignments=harmless, fast=False) == (True, before)
 
 
 @pytest.mark.parametrize("convention", ["psds_eval-0.3", "psds_eval-0.5"])

@@ -37,6 +37,7 @@ def test_each_runs_at_a_tiny_size_and_its_plugins_act(name, tiny, tmp_path, in_p
         assert min(result.time_s, result.energy_kwh) > 0
         assert len(result.models) == (11 if recipe.average else 1)
         activity = record_in(tmp_path / "runs" / result.models[0] / "attempts/version_0")["activity"]
+        assert "fast" in activity
         # At the paper's values, these two leave an untrained network no background.
         may_idle = {"bds"} if point.keys() & {"bds.threshold", "bds.min_duration_s"} else set()
         assert {plugin for plugin, n_steps in activity.items() if not n_steps} <= may_idle

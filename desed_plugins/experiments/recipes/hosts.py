@@ -81,7 +81,8 @@ class Runner:
 
         if not self.script:
             flags: dict[str, Any] = dict(checkpoints)
-            train(read_yaml(config), PluginRequest(), Flags(log_dir, **flags), str(config))
+            # The config names every plugin, and so fast too if it is wanted.
+            train(read_yaml(config), PluginRequest(), Flags(log_dir, **flags), str(config), fast=False)
             return
         flags = {"conf_file": config, "log_dir": log_dir, **checkpoints}
         if not self.is_fdy_sed:

@@ -1,7 +1,7 @@
 """From recipes to the models that they train and the results that they give."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,7 @@ class Choices:
     settings: str | None = None
     assignments: Mapping[str, Any] = field(default_factory=dict)
     convention: str | None = None
+    fast: bool = True
 
     @property
     def changed(self) -> dict[str, Any]:
@@ -53,6 +54,8 @@ class Setup:
     plugins: OptionsByName
     """Those that train. Like `editors`, with only the options that differ from the defaults."""
     editors: OptionsByName
+    accelerators: OptionsByName
+    """Those that leave the model as it is."""
     data: Part
 
     @property
@@ -131,7 +134,9 @@ def _evaluations(recipe: Recipe, runner: Runner, data: DataSet, choices: Choices
         config = overlaid(config, shipped.read_config(choices.settings))
     if not (variants := recipe.variants(choices.assignments)):
         raise UserError(f"{recipe.name} excludes the variant that --set asks for.")
-    setups = [_setup(recipe, config, {**choices.assignments, **it}, runner, data) for it in variants]
+    setups = [
+        _setup(recipe, config, {**choices.assignments, **it}, runner, data, choices.fast) for it in variants
+    ]
     groups = (
         [({}, setups)]
         if recipe.average
@@ -161,7 +166,9 @@ def _evaluations(recipe: Recipe, runner: Runner, data: DataSet, choices: Choices
                 yield Evaluation(result, recipe, models, test)
 
 
-def _setup(recipe: Recipe, config: dict[str, Any], changes: Variant, runner: Runner, data: DataSet) -> Setup:
+def _setup(
+    recipe: Recipe, config: dict[str, Any], changes: Variant, runner: Runner, data: DataSet, fast: bool
+) -> Setup:
     changes = {"plugins": recipe.plugins, **recipe.set, **changes}
     names, assignments = [typed(changes.pop("plugins") or "none")], []
     for key, value in changes.items():
@@ -172,16 +179,18 @@ def _setup(recipe: Recipe, config: dict[str, Any], changes: Variant, runner: Run
             config = overlaid(config, {section: {name: value}})
         else:
             assignments.append(f"{key}={typed(value)}")
-    plugins = PluginSet(PluginRequest.from_flags(names, assignments).resolve(config.get("plugins")))
+    request = replace(PluginRequest.from_flags(names, assignments), always=("fast",) if fast else ())
+    plugins = PluginSet(request.resolve(config.get("plugins")))
     if rehearse(plugins, data.classes).validation and "synth_val" not in data.training.facts:
         raise UserError(f"{recipe.name} tunes its post-processing, but the data has no validation set.")
     options = {
         name: it.model_dump(mode="json", exclude_defaults=True) for name, it in plugins.plugins.items()
     }
     editors = {name: options.pop(name) for name in list(options) if plugins.only_edits_scores(name)}
+    accelerators = {name: options.pop(name) for name in list(options) if name not in plugins.binding_options}
 
     settings = overlaid(config, {"classes": data.classes, "data": data.training.keys, "plugins": None})
     n_clips = {name: facts.clips for name, facts in data.training.facts.items()}
     fitted = fitted_config(settings, n_clips, recipe.name, for_hosts=runner.script is not None)
     runner.check(fitted)
-    return Setup(runner, fitted, options, editors, data.training)
+    return Setup(runner, fitted, options, editors, accelerators, data.training)

@@ -121,7 +121,8 @@ def _start(
     if setup.runner.script:
         settings["data"] |= _durations(Config.parse(settings, model.name), folder)
     config = Config.parse(settings, model.name)
-    write_yaml(setup.runner.own_config(config) | {"plugins": setup.plugins | editors}, folder / "config.yaml")
+    plugins = setup.plugins | setup.accelerators | editors
+    write_yaml(setup.runner.own_config(config) | {"plugins": plugins}, folder / "config.yaml")
     setup.runner.start(folder / "config.yaml", folder / LOG_DIR, checkpoints)
     return config
 

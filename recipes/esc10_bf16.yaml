@@ -1,0 +1,9 @@
+title: The baseline in bfloat16
+paper: esc10
+host: embedded
+config: esc10
+plugins: []
+set: {fast.bf16: true}
+seeds: [1, 2, 3]
+test_sets: [matched, mismatched]
+reconstruction: false
