@@ -4,18 +4,12 @@ import json
 
 import pytest
 
-from tests.recipes.support import own_recipe, run_tiny
+from tests.recipes.support import easily_scored, own_recipe, run_tiny
 from tests.support.hosts import BDS_PAPER, FDY_HEAD, HEAD, RCT_PAPER, clone, git
-from tests.support.runs import merged
 
 pytestmark = pytest.mark.host
 
-LEARNS = {"training.n_epochs": 40, "training.validation_interval": 20, "opt.lr": 0.02} | {
-    "net.dropout": 0,
-    "net.nb_filters": [16, 16],
-    "net.n_RNN_cell": 16,
-    "net.n_layers_RNN": 1,
-}
+TWO_EPOCHS = {"training.n_epochs": 2}
 
 
 @pytest.mark.parametrize(
@@ -29,16 +23,9 @@ LEARNS = {"training.n_epochs": 40, "training.validation_interval": 20, "opt.lr":
 )
 def test_a_recipe_gives_the_hosts_own_scores(name, host, commit, tiny, tmp_path):
     checkout = clone(host, commit, tmp_path / "host")
-    # Tested on what it learns from, so that the scores are not 0, and with no more keys than `train` needs.
-    kept = {
-        key: it
-        for key, it in tiny["data"].items()
-        if not key.endswith(("_44k", "_dur")) and not key.startswith(("strong", "eval"))
-    }
-    seen = {f"test_{kind}": kept[f"synth_{kind}"] for kind in ("folder", "tsv")}
-    data = merged({"classes": tiny["classes"]}, {"data": kept | seen | {"allow_leak": True}})
+    data = easily_scored(tiny, tmp_path)
     went_well, (result,) = run_tiny(
-        [name], data, tmp_path, assignments=LEARNS, checkouts=(checkout,), convention="psds_eval-0.5"
+        [name], data, tmp_path, assignments=TWO_EPOCHS, checkouts=(checkout,), convention="psds_eval-0.5"
     )
 
     assert went_well, result.error
@@ -46,8 +33,8 @@ def test_a_recipe_gives_the_hosts_own_scores(name, host, commit, tiny, tmp_path)
     (tested,) = tmp_path.glob("runs/models/*/tests/**/desed_plugins.json")
     own = json.loads(tested.read_text())["scores"][0]
     assert result.scores == pytest.approx({"psds1": own["psds1"], "psds2": own["psds2"]}, abs=1e-6)
-    assert result.scores["psds2"] > 0
-    assert list(result.validation_loss) == ([] if host == "FDY-SED" else [20, 40])
+    assert min(result.scores.values()) > 0
+    assert list(result.validation_loss) == ([] if host == "FDY-SED" else [1, 2])
     assert git(checkout, "status", "--porcelain") == ""
 
 

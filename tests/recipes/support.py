@@ -1,7 +1,10 @@
+import re
 from pathlib import Path
 
+import pandas as pd
 import yaml
 
+from desed_plugins.data.tables import EVENT_COLUMNS
 from desed_plugins.experiments.recipes.papers import load_paper
 from desed_plugins.experiments.recipes.plan import Choices
 from desed_plugins.experiments.recipes.recipe import load_recipe, load_recipes
@@ -54,3 +57,22 @@ def store(runs, name, by_seed, test_set=None, **changes):
 
 def facts(clips, missing=0, labels="0"):
     return {"clips": clips, "missing": missing, "labels": labels}
+
+
+def easily_scored(tiny, folder):
+    """With no more keys than `train` needs, and a test set on which a barely trained model scores above 0.
+
+    Its clips are said to last an hour, so false alarms hardly count, and most classes sound throughout.
+    """
+    clips = sorted(path.name for path in Path(tiny["data"]["test_folder"]).iterdir())
+    events = [(clip, 0, 2, label) for n, clip in enumerate(clips) for label in tiny["classes"][n % 2 :]]
+    # Cross-triggers are counted by the hour of a class's events.
+    events += [(clips[0], 10, 3600, label) for label in tiny["classes"]]
+    pd.DataFrame(events, columns=EVENT_COLUMNS).to_csv(folder / "events.tsv", sep="\t", index=False)
+    pd.DataFrame({"filename": clips, "duration": 3600}).to_csv(
+        folder / "durations.tsv", sep="\t", index=False
+    )
+    unused = re.compile("^(strong|eval)|(_44k|_dur)$")
+    data = {key: value for key, value in tiny["data"].items() if not unused.search(key)}
+    tables = {"test_tsv": str(folder / "events.tsv"), "test_dur": str(folder / "durations.tsv")}
+    return {"classes": tiny["classes"], "data": data | tables}

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -15,11 +16,12 @@ from desed_plugins.data.host_configs import paths_of
 from desed_plugins.data.score_files import read_scores
 from desed_plugins.errors import UserError
 from desed_plugins.experiments.recipes import local
+from desed_plugins.experiments.recipes.folders import StepFolder
 from desed_plugins.experiments.recipes.plan import Job
 from desed_plugins.experiments.recipes.results import read_results
 from desed_plugins.experiments.scoring import score
-from tests.recipes.support import TINY, own_recipe, run_tiny
-from tests.support.runs import cli, merged, python, record_in, saved, with_own_data
+from tests.recipes.support import TINY, easily_scored, own_recipe, run_tiny
+from tests.support.runs import cli, python, record_in, saved, with_own_data
 
 
 def command(*names, data):
@@ -54,21 +56,22 @@ def test_finished_results_are_not_mixed_with_those_of_other_settings(tiny, tmp_p
     assert run_tiny(["rct_baseline"], tiny, tmp_path, assignments=harmless, fast=False) == (True, before)
 
 
-@pytest.mark.parametrize("convention", ["psds_eval-0.3", "psds_eval-0.5"])
-def test_the_scores_are_those_of_the_tested_model_in_the_convention(convention, tiny, tmp_path, in_process):
-    learns = {"training.n_epochs": 40, "training.validation_interval": 40, "opt.lr": 0.03, "net.dropout": 0}
-    seen = {f"test_{kind}": tiny["data"][f"synth_{kind}"] for kind in ("folder", "folder_44k", "tsv")}
-    data = merged(tiny, {"data": seen | {"test_dur": None, "allow_leak": True}})
-    recipe = own_recipe(tmp_path, tested_model="teacher", set=learns | {"training.ema_factor": 0.9})
-    _, (result,) = run_tiny([recipe], data, tmp_path, convention=convention)
+@pytest.mark.parametrize(("convention", "other"), permutations(["psds_eval-0.3", "psds_eval-0.5"]))
+def test_the_scores_are_those_of_the_tested_model_in_the_convention(
+    convention, other, tiny, tmp_path, in_process
+):
+    data, recipe = easily_scored(tiny, tmp_path), own_recipe(tmp_path, tested_model="teacher")
+    _, (result,) = run_tiny(
+        [recipe], data, tmp_path, assignments={"training.n_epochs": 2}, convention=convention
+    )
 
-    (test,) = tmp_path.glob("runs/models/*/tests/*/attempts/version_0")
-    durations = tmp_path / "durations.tsv"
-    durations.write_text("filename\tduration\n" + "".join(f"synth_{n:04}.wav\t2\n" for n in range(8)))
-    expected = score(test / "metrics_test/teacher", seen["test_tsv"], durations, convention=convention)
+    (folder,) = tmp_path.glob("runs/models/*/tests/*/attempts/version_0/metrics_test")
+    tables = (data["data"]["test_tsv"], data["data"]["test_dur"])
+    expected = score(folder / "teacher", *tables, convention=convention)
     assert result.scores == pytest.approx({"psds1": expected["psds1"], "psds2": expected["psds2"]})
-    assert result.scores["psds2"] > 0
-    assert list(result.validation_loss) == [40]
+    assert result.scores["psds2"] != score(folder / "teacher", *tables, convention=other)["psds2"]
+    assert StepFolder(folder.parents[2]).detections("teacher") == folder / "teacher"
+    assert (result.convention, list(result.validation_loss)) == (convention, [1, 2])
 
 
 def test_an_ensemble_is_the_mean_of_its_members(tiny, tmp_path, in_process):
