@@ -1,7 +1,6 @@
 """Each command as a whole process. `data download` is left out: it takes as long as the network does."""
 
 from collections.abc import Iterator
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -70,9 +69,8 @@ def _training(setting: Setting) -> Rows:
 
 
 def _mixing(setting: Setting) -> Rows:
-    if not setting.soundbank or not find_spec("scaper"):
-        raise Missing("--soundbank and the extra `synth`")
-    bank = in_scapers_layout(setting.soundbank, setting.scratch / "bank", 16000)
+    soundbank = setting.soundbank_for_scaper()
+    bank = in_scapers_layout(soundbank, setting.scratch / "bank", 16000)
     for n in _sizes(setting, 10, 200):
         splits = [
             word for it in ("strong", "weak", "unlabeled", "validation", "test") for word in (f"--{it}", n)
@@ -81,7 +79,7 @@ def _mixing(setting: Setting) -> Rows:
             f"data synth, {5 * n} clips",
             "data",
             "synth",
-            setting.soundbank.resolve(),
+            soundbank,
             "--out",
             f"synth-{n}",
             *splits,

@@ -5,7 +5,6 @@ import shutil
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +12,7 @@ import soundfile
 import soxr
 
 from benchmarks.clips import like_desed, write_clips
-from benchmarks.setting import Missing, Setting
+from benchmarks.setting import Setting
 from benchmarks.timing import compare
 from desed_plugins.data.check import check_data
 from desed_plugins.data.recordings import find_sources
@@ -81,9 +80,7 @@ def desed_loop(bank, out, n_clips, seed):
 
 def synth(setting: Setting) -> None:
     """`data synth` beside desed's generator."""
-    if not setting.soundbank or not find_spec("scaper"):
-        raise Missing("--soundbank and the extra `synth`")
-    out, cores = setting.scratch / "out", n_cores()
+    soundbank, out, cores = setting.soundbank_for_scaper(), setting.scratch / "out", n_cores()
 
     def ours(bank, n_clips, jobs):
         synthesise(bank, out, {"synth": n_clips}, SceneOptions.parse(SCENES | {"jobs": jobs}, "benchmark"))
@@ -96,7 +93,7 @@ def synth(setting: Setting) -> None:
 
     import_desed()
     for rate, n_clips in [(16000, 10)] if setting.quick else [(44100, 300), (16000, 300), (44100, 30)]:
-        bank = in_scapers_layout(setting.soundbank, setting.scratch / f"bank-{rate}", rate)
+        bank = in_scapers_layout(soundbank, setting.scratch / f"bank-{rate}", rate)
         contenders = {
             f"data synth, {cores} processes": partial(ours, bank, n_clips, cores),
             "desed's SoundscapesGenerator": partial(theirs, bank, n_clips, 1),

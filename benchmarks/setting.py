@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 REPOSITORY = Path(__file__).parents[1]
@@ -19,6 +20,11 @@ class Setting:
     """An empty folder, removed after the section."""
     published: Path | None
     soundbank: Path | None
+
+    def soundbank_for_scaper(self) -> Path:
+        if not self.soundbank or not find_spec("scaper"):
+            raise Missing("--soundbank and the extra `synth`")
+        return self.soundbank.resolve()
 
 
 def clone_of(host: str) -> Path:
