@@ -84,7 +84,7 @@ def epoch(setting: Setting) -> None:
     if setting.device != "cuda" and not setting.quick:
         raise Missing("--device cuda")
     sizes, n_steps, n_scored = (
-        ([1, 1, 1], 2, 4) if setting.quick else (PAPERS_BATCH, STEPS_AN_EPOCH, N_VALIDATED)
+        ([1, 1, 2], 2, 4) if setting.quick else (PAPERS_BATCH, STEPS_AN_EPOCH, N_VALIDATED)
     )
     config = _config_of_2023(setting, sizes, n_steps, n_scored)
     config["training"]["n_epochs"] = N_EPOCHS
