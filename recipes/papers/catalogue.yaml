@@ -78,7 +78,7 @@ esc10:
   deviation: {psds1: 0.03, psds2: 0.03}
   tables:
     - title: Soundscapes of ESC-10
-      against: [esc10_baseline, esc10_long]
+      against: [esc10_baseline, esc10_baseline_processed]
       rows:
         Baseline: esc10_baseline
         Baseline, three times the steps: esc10_long
@@ -87,3 +87,6 @@ esc10:
         bds: esc10_bds
         bi_bds: esc10_bi_bds
         rct,bds: esc10_rct_bds
+        Baseline, post-processed: esc10_baseline_processed
+        Preset, without post-processing: esc10_preset_raw
+        Preset: esc10_preset

@@ -1,0 +1,10 @@
+# What post-processing gains alone. This is the baseline's best on the validation set.
+title: The baseline, post-processed
+paper: esc10
+host: embedded
+config: esc10
+plugins: [temperature, median_filter, csebbs]
+set: {median_filter.length_s: 0.24, csebbs.tune: true}
+seeds: [1, 2, 3]
+test_sets: [matched, mismatched]
+reconstruction: false
