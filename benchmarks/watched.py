@@ -11,7 +11,7 @@ import resource
 import runpy
 import sys
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +23,15 @@ from benchmarks.timing import clocks
 from desed_plugins.cli.main import main
 from desed_plugins.hosts.adapter import find_adapter
 from desed_plugins.hosts.compat import shimmed
+from desed_plugins.hosts.energy import offline_energy_tracking
 from desed_plugins.hosts.fixes import Ledger
 from desed_plugins.hosts.launcher import importable
 
 
 @contextmanager
 def with_shims_alone(script: Path) -> Iterator[None]:
-    with chdir(script.parent), importable(find_adapter(script)), shimmed(Ledger()):
+    with chdir(script.parent), importable(find_adapter(script)), shimmed(Ledger()), ExitStack() as stack:
+        Ledger().apply(stack, [offline_energy_tracking])
         yield
 
 

@@ -259,6 +259,8 @@ def test_the_mismatch_set_is_unseen_uniform_and_ready_to_test(
     assert width > 1.7 * height
 
     assert data_section(read_yaml(out / "config.yaml"))["test_tsv"] == str(out / "test.tsv")
+    test_sets = read_yaml(out / "config.yaml")["test_sets"]
+    assert (list(test_sets), test_sets["mismatch"]["tsv"]) == (["test", "mismatch"], str(out / "test.tsv"))
     assert "[desed-plugins]" not in data_command("check", out / "config.yaml")
 
 

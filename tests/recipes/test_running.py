@@ -16,8 +16,10 @@ from desed_plugins.data.host_configs import paths_of
 from desed_plugins.data.score_files import read_scores
 from desed_plugins.errors import UserError
 from desed_plugins.experiments.recipes import local
+from desed_plugins.experiments.recipes.data_set import read_data_set
 from desed_plugins.experiments.recipes.folders import StepFolder
-from desed_plugins.experiments.recipes.plan import Job
+from desed_plugins.experiments.recipes.plan import Choices, Job, plan
+from desed_plugins.experiments.recipes.recipe import load_recipe
 from desed_plugins.experiments.recipes.results import read_results
 from desed_plugins.experiments.scoring import score
 from tests.recipes.support import TINY, easily_scored, own_recipe, run_tiny
@@ -87,6 +89,15 @@ def test_an_ensemble_is_the_mean_of_its_members(tiny, tmp_path, in_process):
     np.testing.assert_allclose(stored(result.models[0], "test"), np.mean(members, axis=0), atol=1e-5)
 
 
+def test_a_whole_config_as_the_settings_brings_none_of_its_clips(tiny, tmp_path):
+    (other := tmp_path / "other").mkdir()
+    data = read_data_set(saved(easily_scored(tiny, tmp_path), tmp_path), [()])
+    (evaluation,) = plan([load_recipe("bds")], data, Choices(seeds=(1,), settings=str(saved(tiny, other))))
+    config = evaluation.models[0].setup.config
+    assert (config.net.n_RNN_cell, config.data.net_subsample) == (8, 2)
+    assert config.data.test_folder_44k is config.data.synth_val_dur is None
+
+
 def test_data_with_only_strong_labels_at_another_rate_will_do(tiny, tmp_path, in_process):
     kept = {key: value for key, value in tiny["data"].items() if key.startswith(("strong_", "test_"))}
     data = {"classes": tiny["classes"], "data": kept | {"fs": 8000, "audio_max_len": 1.5}}
@@ -104,6 +115,7 @@ def test_data_with_only_strong_labels_at_another_rate_will_do(tiny, tmp_path, in
         ({"paper": "rtc"}, "There is no paper 'rtc'"),
         ({"set": {"training.n_epoch": 3}}, "Did you mean 'n_epochs'"),
         ({"set": {"training.seed": 3}}, "--seeds"),
+        ({"set": {"data.test_tsv": "a.tsv"}}, "that --data names"),
         ({"set": {"bds.threshold": 0.3}}, "bds is not on"),
         ({"plugins": ["bds"], "sweep": {"bds.threshold": [0.5, 7]}}, "threshold is '7'"),
         ({"sweep": {"opt.lr": [0.1]}, "exclude": [{"opt.lr": 0.2}]}, "exclude must be one variant"),

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -9,7 +10,9 @@ import pytest
 import yaml
 
 from desed_plugins.data.tables import read_events
+from desed_plugins.errors import UserError
 from desed_plugins.experiments import shipped
+from desed_plugins.experiments.data_sets.esc10 import build_benchmark
 from desed_plugins.experiments.recipes.data_set import labels_digest, read_data_set
 from desed_plugins.experiments.recipes.papers import load_papers
 from desed_plugins.experiments.recipes.plan import Choices, jobs_for, plan
@@ -98,6 +101,12 @@ def test_the_benchmark_is_the_one_that_its_figures_were_measured_on(shared_data,
         name: it.labels for name, it in known.test_sets.items()
     }
     assert {name: data.training.facts[name].clips for name in known.training} == known.training
+
+
+def test_the_benchmark_names_the_classes_that_its_recordings_lack(shared_data, tmp_path):
+    shutil.copytree(shared_data / "esc10/Dog_bark", tmp_path / "001 - Dog bark")
+    with pytest.raises(UserError, match="lacks recordings of Baby_cry, Chainsaw, Clock_tick, Person_sneeze,"):
+        build_benchmark(tmp_path, tmp_path / "out")
 
 
 def test_list_and_show(tmp_path):

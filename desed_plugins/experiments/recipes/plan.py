@@ -1,32 +1,25 @@
 """From recipes to the models that they train and the results that they give."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from desed_plugins.builtin.config import Config
-from desed_plugins.core.plugin_set import PluginSet
-from desed_plugins.core.selection import OptionsByName, PluginRequest
 from desed_plugins.errors import UserError, listed
 from desed_plugins.experiments import shipped
-from desed_plugins.experiments.data_sets.ready_configs import fitted_config
 from desed_plugins.experiments.recipes.data_set import DataSet, Part, chosen_test_sets
 from desed_plugins.experiments.recipes.hosts import Runner, find_runner
 from desed_plugins.experiments.recipes.naming import digest_of, file_name
 from desed_plugins.experiments.recipes.papers import load_paper
-from desed_plugins.experiments.recipes.recipe import Recipe, Variant, describe
+from desed_plugins.experiments.recipes.recipe import Recipe, describe
 from desed_plugins.experiments.recipes.results import Result
+from desed_plugins.experiments.recipes.setups import Setup, set_up
 from desed_plugins.messages import say
-from desed_plugins.post_processing.final_scores import rehearse
 from desed_plugins.scoring.conventions import Convention
-from desed_plugins.settings import overlaid, typed
+from desed_plugins.settings import overlaid
 
 MODELS = "models"
-SECTIONS = ("training", "scaler", "data", "opt", "feats", "net")
-# They change how a run is carried out, and not what it computes.
-HARMLESS = {"training": {"num_workers", "enable_progress_bar"}}
 
 
 @dataclass(frozen=True)
@@ -43,27 +36,6 @@ class Choices:
     @property
     def changed(self) -> dict[str, Any]:
         return ({"settings": self.settings} if self.settings else {}) | dict(self.assignments)
-
-
-@dataclass(frozen=True)
-class Setup:
-    """A variant of a recipe, but for its seed."""
-
-    runner: Runner
-    config: Config
-    plugins: OptionsByName
-    """Those that train. Like `editors`, with only the options that differ from the defaults."""
-    editors: OptionsByName
-    accelerators: OptionsByName
-    """Those that leave the model as it is."""
-    data: Part
-
-    @property
-    def identity(self) -> Any:
-        """Defaults are left out, so that it survives a release that adds an option."""
-        settings = self.config.model_dump(mode="json", exclude_defaults=True, exclude=HARMLESS)
-        settings = {name: values for name, values in settings.items() if values}
-        return [self.runner.name, self.runner.code, settings, self.plugins, self.data.identity]
 
 
 @dataclass(frozen=True)
@@ -135,7 +107,7 @@ def _evaluations(recipe: Recipe, runner: Runner, data: DataSet, choices: Choices
     if not (variants := recipe.variants(choices.assignments)):
         raise UserError(f"{recipe.name} excludes the variant that --set asks for.")
     setups = [
-        _setup(recipe, config, {**choices.assignments, **it}, runner, data, choices.fast) for it in variants
+        set_up(recipe, config, {**choices.assignments, **it}, runner, data, choices.fast) for it in variants
     ]
     groups = (
         [({}, setups)]
@@ -164,33 +136,3 @@ def _evaluations(recipe: Recipe, runner: Runner, data: DataSet, choices: Choices
                     models=[model.name for model in models],
                 )
                 yield Evaluation(result, recipe, models, test)
-
-
-def _setup(
-    recipe: Recipe, config: dict[str, Any], changes: Variant, runner: Runner, data: DataSet, fast: bool
-) -> Setup:
-    changes = {"plugins": recipe.plugins, **recipe.set, **changes}
-    names, assignments = [typed(changes.pop("plugins") or "none")], []
-    for key, value in changes.items():
-        section, _, name = key.partition(".")
-        if key == "training.seed":
-            raise UserError("A recipe's seeds are set by `seeds:` or --seeds, not by training.seed.")
-        if section in SECTIONS:
-            config = overlaid(config, {section: {name: value}})
-        else:
-            assignments.append(f"{key}={typed(value)}")
-    request = replace(PluginRequest.from_flags(names, assignments), always=("fast",) if fast else ())
-    plugins = PluginSet(request.resolve(config.get("plugins")))
-    if rehearse(plugins, data.classes).validation and "synth_val" not in data.training.facts:
-        raise UserError(f"{recipe.name} tunes its post-processing, but the data has no validation set.")
-    options = {
-        name: it.model_dump(mode="json", exclude_defaults=True) for name, it in plugins.plugins.items()
-    }
-    editors = {name: options.pop(name) for name in list(options) if plugins.only_edits_scores(name)}
-    accelerators = {name: options.pop(name) for name in list(options) if name not in plugins.binding_options}
-
-    settings = overlaid(config, {"classes": data.classes, "data": data.training.keys, "plugins": None})
-    n_clips = {name: facts.clips for name, facts in data.training.facts.items()}
-    fitted = fitted_config(settings, n_clips, recipe.name, for_hosts=runner.script is not None)
-    runner.check(fitted)
-    return Setup(runner, fitted, options, editors, accelerators, data.training)
