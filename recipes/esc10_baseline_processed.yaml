@@ -8,3 +8,6 @@ set: {median_filter.length_s: 0.24, csebbs.tune: true}
 seeds: [1, 2, 3]
 test_sets: [matched, mismatched]
 reconstruction: false
+reported:
+  matched: {psds1: 0.175, psds2: 0.346}
+  mismatched: {psds1: 0.150, psds2: 0.330}

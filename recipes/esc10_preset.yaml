@@ -10,3 +10,6 @@ tested_epoch: last
 seeds: [1, 2, 3]
 test_sets: [matched, mismatched]
 reconstruction: false
+reported:
+  matched: {psds1: 0.275, psds2: 0.389}
+  mismatched: {psds1: 0.241, psds2: 0.418}

@@ -8,3 +8,6 @@ tested_epoch: last
 seeds: [1, 2, 3]
 test_sets: [matched, mismatched]
 reconstruction: false
+reported:
+  matched: {psds1: 0.113, psds2: 0.223}
+  mismatched: {psds1: 0.038, psds2: 0.094}

@@ -73,9 +73,10 @@ esc10:
     training: {synth: 600, weak: 300, unlabeled: 1200}
     test_sets:
       matched: {clips: 600, labels: "dd2be393234e"}
-      mismatched: {clips: 600, labels: "6d29763e7078"}
+      mismatched: {clips: 600, labels: "dfb963164270"}
   convention: psds_eval-0.5
-  deviation: {psds1: 0.03, psds2: 0.03}
+  # Pooled over all rows and both test sets.
+  deviation: {psds1: 0.034, psds2: 0.086}
   tables:
     - title: Soundscapes of ESC-10
       against: [esc10_baseline, esc10_baseline_processed]

@@ -58,7 +58,7 @@ def test_finished_results_are_not_mixed_with_those_of_other_settings(tiny, tmp_p
     assert run_tiny(["rct_baseline"], tiny, tmp_path, assignments=harmless, fast=False) == (True, before)
 
 
-@pytest.mark.parametrize(("convention", "other"), permutations(["psds_eval-0.3", "psds_eval-0.5"]))
+@pytest.mark.parametrize(("convention", "other"), list(permutations(["psds_eval-0.3", "psds_eval-0.5"])))
 def test_the_scores_are_those_of_the_tested_model_in_the_convention(
     convention, other, tiny, tmp_path, in_process
 ):
