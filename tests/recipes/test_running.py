@@ -204,6 +204,8 @@ def test_on_slurm_an_ensemble_waits_for_the_array_that_trains_it(tiny, tmp_path)
     """sbatch only queues here. The test then runs its scripts as SLURM would."""
     tools = {
         "sbatch": 'echo >> queue; n=$(wc -l < queue); cp "$1" $n.sh; echo Submitted batch job $n',
+        # codecarbon asks it about the job, and a real one must not hear of this test.
+        "scontrol": "exit 1",
         "srun": 'while [ "${1#-}" != "$1" ]; do [ "$1" = --unbuffered ] || shift; shift; done; exec "$@"',
     }
     for name, script in tools.items():
