@@ -2,15 +2,19 @@
 
 import pickle
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from desed_plugins.core.host import Host
 from desed_plugins.core.pipeline import Pipeline
+from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.core.record import RunRecord
 from desed_plugins.core.registry import PLUGINS
 from desed_plugins.errors import UserError
+from desed_plugins.hosts.fingerprint import fingerprint
 from desed_plugins.messages import say
 
 STAMP_KEY = "desed_plugins"
@@ -19,7 +23,7 @@ Stamp = Mapping[str, Any]
 UNSTAMPED: Stamp = {"plugins": {}, "activity": {}, "steps": 0}
 
 
-def make_stamp(record: RunRecord, pipeline: Pipeline, input_range: list[int] | None) -> Stamp:
+def make_stamp(record: RunRecord, pipeline: Pipeline, input_range: list[int] | None) -> dict[str, Any]:
     binding = pipeline.binding_options
     return {
         "format": STAMP_FORMAT,
@@ -29,6 +33,19 @@ def make_stamp(record: RunRecord, pipeline: Pipeline, input_range: list[int] | N
         "classes": record.classes,
         "input_range": input_range,
         "network_plugins": [name for name in pipeline.network_plugins if name not in pipeline.accelerators],
+    }
+
+
+def for_prediction(host: Host, plugins: PluginSet, net: Mapping[str, Any]) -> dict[str, Any]:
+    """What `predict` needs beside the host's config, of which `net` is a section."""
+    answer = None
+    # A user's network may need inputs of its own. That must not cost them the checkpoint.
+    with suppress(Exception):
+        answer = fingerprint(host, net)
+    return {
+        "network": type(host.student).__name__,
+        "fingerprint": answer,
+        "editors": {name: plugins.options[name] for name, _ in plugins.callers("edit_scores")},
     }
 
 

@@ -112,12 +112,12 @@ class LightningRuns:
         module, trainer = call.module, call.trainer
         record: RunRecord = self._session.records[folder]
         config = self._config or module.hparams
-        pipeline = self._session.pipeline(config)
+        plugins, pipeline = self._session.plugins(config), self._session.pipeline(config)
         if pipeline.plugins and (trainer.max_epochs or 0) < 1:
             raise UserError("The plugins need the Trainer's max_epochs, to know how far training is.")
         host = LightningHost(module, trainer.max_epochs, trainer.global_rank)
         record.seed, record.plugins, record.activity = host.seed, pipeline.options, pipeline.activity
-        say(f"Plugins: {', '.join(self._session.plugins(config).plugins) or 'none'}")
+        say(f"Plugins: {', '.join(plugins.plugins) or 'none'}")
         if host.uses_embeddings and any(
             map(pipeline.implements, ("edit_audio", "make_views", "edit_features"))
         ):
@@ -130,7 +130,8 @@ class LightningRuns:
         def on_save(original: Any, checkpoint: dict[str, Any]) -> None:
             original(checkpoint)
             take_stock()
-            checkpoint[stamp.STAMP_KEY] = stamp.make_stamp(record, pipeline, input_range(module))
+            usage = stamp.for_prediction(host, plugins, module.hparams.get("net", {}))
+            checkpoint[stamp.STAMP_KEY] = stamp.make_stamp(record, pipeline, input_range(module)) | usage
 
         def on_load(original: Any, checkpoint: dict[str, Any]) -> None:
             trained = stamp.checked_stamp(

@@ -1,8 +1,10 @@
 """FDY-SED's `train_cfg`, presented to plugins as a `Host`."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from desed_plugins.core.batch import Batch, Geometry, Supervision, lay_out
@@ -10,6 +12,8 @@ from desed_plugins.core.host import Host, eval_mode
 from desed_plugins.core.step import Progress
 from desed_plugins.data.splits import Split
 from desed_plugins.hosts.final_scoring import VALIDATION
+from desed_plugins.ops.companions import summarise
+from desed_plugins.ops.streams import borrowed_streams
 
 
 class LoopHost(Host):
@@ -43,6 +47,14 @@ class LoopHost(Host):
     def predict(self, batch: Batch, rows: slice) -> Tensor:
         # The scaler's statistics are those of the whole batch.
         return self.student(self.scale(self.features(batch, slice(None)))[rows])[0]
+
+    @cached_property
+    def companions(self) -> dict[str, Any]:
+        """All but one clip of the first test batch. `predict` scales each clip as if it were that one."""
+        loader, device = self.train_cfg["testloader"], self.train_cfg["device"]
+        with torch.no_grad(), borrowed_streams():
+            clips = [loader.dataset[n][0] for n in range(min(loader.batch_size, len(loader.dataset)))]
+            return summarise(self.script.take_log(self.mel(torch.stack(clips).to(device)))[:-1])
 
     def predict_split(self, split: Split) -> Iterator[tuple[Sequence[str], dict[str, Any]]]:
         """In the script's own batches, on which its scaling depends."""

@@ -28,8 +28,8 @@ class Run:
         self._script, self._session, self._configs = script, session, configs
         self._stack = stack
         self.classes = list(script.get_labeldict())
-        self.pipeline = session.pipeline(configs)
-        self._final = FinalScoring(session.plugins(configs), data_section(configs), self.classes)
+        self._plugins, self.pipeline = session.plugins(configs), session.pipeline(configs)
+        self._final = FinalScoring(self._plugins, data_section(configs), self.classes)
         self._training: Training | None = None
         self._tested_stamp = stamp.UNSTAMPED
 
@@ -37,7 +37,7 @@ class Run:
         self._folder, self._resumed, self._tests_last = folder, resumed, tests_last
         plugins = {"plugins": self.pipeline.options, "activity": self.pipeline.activity}
         self._record = self._session.open_record(folder, seed=seed, classes=self.classes, **plugins)
-        say(f"Seed {seed}. Plugins: {', '.join(self._session.plugins(self._configs).plugins) or 'none'}")
+        say(f"Seed {seed}. Plugins: {', '.join(self._plugins.plugins) or 'none'}")
 
     def open_test(self, folder: Path, seed: int, tested: Path, trained: stamp.Stamp) -> None:
         self._folder, self._tested_stamp = folder, trained
@@ -58,7 +58,9 @@ class Run:
             self._stage.enter_context(self._session.stage(self._folder, "train"))
             host = self._host(train_cfg)
             self._stage.enter_context(host.patches)
-            self._training = Training(host, self.pipeline, self._record, self._folder, self._tests_last)
+            self._training = Training(
+                host, self._plugins, self.pipeline, self._record, self._folder, self._tests_last
+            )
             self._record.left_alone = host.left_alone
             if self._resumed:
                 self._training.resume(self._resumed, checkpoint.load(self._resumed))

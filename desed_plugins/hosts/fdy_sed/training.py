@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from desed_plugins.core.pipeline import Pipeline
+from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.core.record import RunRecord
 from desed_plugins.errors import UserError
 from desed_plugins.hosts import stamp
@@ -26,9 +27,15 @@ class Training:
     """
 
     def __init__(
-        self, host: LoopHost, pipeline: Pipeline, record: RunRecord, folder: Path, tests_last: bool
+        self,
+        host: LoopHost,
+        plugins: PluginSet,
+        pipeline: Pipeline,
+        record: RunRecord,
+        folder: Path,
+        tests_last: bool,
     ) -> None:
-        self._host, self._pipeline, self._record = host, pipeline, record
+        self._host, self._plugins, self._pipeline, self._record = host, plugins, pipeline, record
         self._folder, self._tests_last = folder, tests_last
         self._results: dict[str, list[list[float]]] = {"train": [], "validation": []}
         self._best: dict[str, Any] = {}
@@ -85,11 +92,15 @@ class Training:
         # A run that is resumed into a new folder gets its own checkpoint even if no epoch is left.
         if train_cfg["epoch"] + 1 >= self._n_restored:
             ours = {"results": self._results, "best": self._best}
-            ours[stamp.STAMP_KEY] = dict(stamp.make_stamp(self._record, self._pipeline, None))
+            ours[stamp.STAMP_KEY] = self._stamp()
             checkpoint.save(
                 checkpoint.loop_state(train_cfg) | ours, self._folder / checkpoint.CHECKPOINT_NAME
             )
         return result
+
+    def _stamp(self) -> dict[str, Any]:
+        usage = stamp.for_prediction(self._host, self._plugins, {}) | {"companions": self._host.companions}
+        return stamp.make_stamp(self._record, self._pipeline, None) | usage
 
     @property
     def _is_replaying(self) -> bool:
