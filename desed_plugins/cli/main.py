@@ -10,7 +10,10 @@ from desed_plugins import __version__
 from desed_plugins.cli import data, recipe
 from desed_plugins.cli.doctor import doctor
 from desed_plugins.cli.options import Assignments, Plugins
+from desed_plugins.cli.predict import predict
+from desed_plugins.cli.preview import preview
 from desed_plugins.cli.score import score
+from desed_plugins.cli.submit import submit
 from desed_plugins.errors import EXIT_CODE, UserError
 from desed_plugins.messages import say
 
@@ -102,7 +105,10 @@ def demo(
     print_demo(result.records, result.picture, result.config)
 
 
+app.command()(preview)
+app.command()(predict)
 app.command()(score)
+app.command()(submit)
 app.add_typer(recipe.app, name="recipe")
 app.command()(recipe.check)
 

@@ -1,0 +1,5 @@
+"""The `predict` command."""
+
+
+def predict() -> None:
+    raise NotImplementedError

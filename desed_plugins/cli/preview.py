@@ -1,0 +1,5 @@
+"""The `preview` command."""
+
+
+def preview() -> None:
+    raise NotImplementedError

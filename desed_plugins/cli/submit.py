@@ -1,0 +1,5 @@
+"""The `submit` command."""
+
+
+def submit() -> None:
+    raise NotImplementedError
