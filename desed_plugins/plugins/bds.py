@@ -4,7 +4,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from desed_plugins.core.batch import Batch, Supervision
+from desed_plugins.core.batch import Batch, Geometry, Group, Supervision
 from desed_plugins.core.hooks import hookimpl
 from desed_plugins.core.host import Host
 from desed_plugins.core.plugin import Plugin, Stage
@@ -40,26 +40,24 @@ class BackgroundDomainSwitch(Plugin):
     @hookimpl
     def edit_audio(self, batch: Batch, step: Step) -> None:
         if step.views_follow and self._has_started(step):
-            geometry, sources = step.host.geometry, self._source_map(batch, step)
-            fade_length = round(self.crossfade_s * geometry.sample_rate)
-            batch.audio = backgrounds.switch_audio(batch.audio, sources, geometry.hop_length, fade_length)
+            sources = self.source_map(self.segments(batch, step), batch, step)
+            batch.audio = self.switched_audio(batch.audio, sources, step.host.geometry)
             _switch_embeddings(batch, sources)
 
     @hookimpl
     def edit_features(self, batch: Batch, step: Step) -> None:
         if not step.views_follow and self._has_started(step):
             assert batch.features is not None
-            sources = self._source_map(batch, step)
+            sources = self.source_map(self.segments(batch, step), batch, step)
             batch.features = backgrounds.switch_features(batch.features, sources)
             _switch_embeddings(batch, sources)
 
-    def _has_started(self, step: Step) -> bool:
-        return step.progress.epoch / step.host.n_epochs >= self.start_fraction
-
-    def _source_map(self, batch: Batch, step: Step) -> Tensor:
+    def segments(self, batch: Batch, step: Step) -> backgrounds.Segments:
         geometry = step.host.geometry
         min_frames = math.ceil(round(self.min_duration_s * geometry.sample_rate) / geometry.hop_length)
-        segments = backgrounds.find_segments(self._background(batch, step), max(1, min_frames))
+        return backgrounds.find_segments(self._background(batch, step), max(1, min_frames))
+
+    def source_map(self, segments: backgrounds.Segments, batch: Batch, step: Step) -> Tensor:
         draws = beside(batch.audio, step.rng.random(tuple(segments.start.shape), dtype="float32"))
         real, synthetic = batch.real, ~batch.real
 
@@ -69,15 +67,26 @@ class BackgroundDomainSwitch(Plugin):
         back = backgrounds.switch_map(segments, receivers=real, donors=synthetic, draws=draws)
         return sources.take(back) if self.pool_after_switch else torch.where(real[:, None], back, sources)
 
+    def switched_audio(self, audio: Tensor, sources: Tensor, geometry: Geometry) -> Tensor:
+        fade_length = round(self.crossfade_s * geometry.sample_rate)
+        return backgrounds.switch_audio(audio, sources, geometry.hop_length, fade_length)
+
+    def detect(self, batch: Batch, group: Group, step: Step) -> Tensor:
+        """(clips of the group, label frames) True where the student finds no class."""
+        seed = int(step.rng.integers(2**31)) if self.detector_dropout else None
+        return step.host.frame_scores(batch, group.rows, seed).amax(dim=1) < self.threshold
+
+    def _has_started(self, step: Step) -> bool:
+        return step.progress.epoch / step.host.n_epochs >= self.start_fraction
+
     def _background(self, batch: Batch, step: Step) -> Tensor:
         """(clips, input frames) True where no class is active."""
-        quiet = []
-        for group in batch.groups:
-            if group.supervision is Supervision.STRONG:
-                quiet.append(batch.labels[group.rows].amax(dim=1) == 0)
-            else:
-                seed = int(step.rng.integers(2**31)) if self.detector_dropout else None
-                quiet.append(step.host.frame_scores(batch, group.rows, seed).amax(dim=1) < self.threshold)
+        quiet = [
+            batch.labels[group.rows].amax(dim=1) == 0
+            if group.supervision is Supervision.STRONG
+            else self.detect(batch, group, step)
+            for group in batch.groups
+        ]
         geometry = step.host.geometry
         by_label_frame = torch.cat(quiet) & _labelled_like_synthetic(batch)
         unpadded = backgrounds.unpadded_frames(

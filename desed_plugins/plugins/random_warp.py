@@ -34,12 +34,14 @@ class RandomWarp(Plugin):
 
     @hookimpl
     def make_views(self, batch: Batch, step: Step) -> list[View]:
-        return [self._warped(View.of(batch, group), step) for group in batch.groups]
+        return [self.warped(View.of(batch, group), step)[0] for group in batch.groups]
 
-    def _warped(self, view: View, step: Step) -> View:
+    def warped(self, view: View, step: Step) -> tuple[View, dict[str, int]]:
+        """With the methods that were drawn, and the magnitude of each."""
         n_methods = step.rng.integers(1, min(self.max_chained, len(self.methods)), endpoint=True)
-        for name in step.rng.choice(self.methods, n_methods, replace=False):
-            magnitude = int(step.rng.integers(1, self.d_max, endpoint=True))
-            draw = Draw(magnitude, step.rng, step.host.geometry, self.pitch_up_probability)
-            view = WARPS.load(str(name))(view, draw)
-        return view
+        magnitudes = {}
+        for name in map(str, step.rng.choice(self.methods, n_methods, replace=False)):
+            magnitudes[name] = int(step.rng.integers(1, self.d_max, endpoint=True))
+            draw = Draw(magnitudes[name], step.rng, step.host.geometry, self.pitch_up_probability)
+            view = WARPS.load(name)(view, draw)
+        return view, magnitudes
