@@ -81,6 +81,12 @@ def names_split(data: Mapping[str, Any], split: str) -> bool:
     return any(data.get(f"{split}_{kind}") for kind in ("folder", "folder_44k", "tsv"))
 
 
+def training_splits(data: Mapping[str, Any]) -> list[str]:
+    """Those that it names. Unless a run asks, real strong labels serve only without synthetic ones."""
+    strong = "synth" if names_split(data, "synth") else "strong"
+    return [name for name in (strong, "weak", "unlabeled") if names_split(data, name)]
+
+
 def paths_of(data: Mapping[str, Any], split: str) -> dict[str, str]:
     """The fields of `SplitPaths` that the split has."""
     return {kind: str(path) for kind in SplitPaths.model_fields if (path := data.get(f"{split}_{kind}"))}

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from desed_plugins.data.audio import UNREADABLE_SUFFIXES, list_audio
@@ -36,6 +38,15 @@ class Split:
     """The rows of those clips, named as their files are."""
     durations_s: dict[str, float]
     faults: dict[str, Fault]
+
+    @classmethod
+    def of(
+        cls, name: str, files: dict[str, AudioFile], labels: pd.DataFrame | None, faults: dict[str, Fault]
+    ) -> "Split":
+        """`labels` may have rows of other clips."""
+        if labels is not None:
+            labels = labels[labels.filename.isin(files)].reset_index(drop=True)
+        return cls(name, files, labels, {clip: file.duration_s for clip, file in files.items()}, faults)
 
     @cached_property
     def audio(self) -> dict[str, Path]:
@@ -70,6 +81,24 @@ def inspect_splits(
     return splits
 
 
+def draw_split(
+    data: Mapping[str, Any], name: str, classes: Sequence[str], n_clips: int, rng: np.random.Generator
+) -> Split:
+    """So many of a split's usable clips, or all that it has. Only a few other files are opened."""
+    reader = _SplitReader(data, name, Findings())
+    labels, folders, clips = reader.listing(classes)
+    Findings(reader.findings.errors).report()
+    clips, n_tried = [clips[index] for index in rng.permutation(len(clips))], n_clips
+    while True:
+        split, _ = _find(name, clips[:n_tried], labels, folders)
+        if len(split.files) >= n_clips or n_tried >= len(clips):
+            break
+        n_tried *= 2
+    if not split.files:
+        raise UserError("\n".join(describe_faults(split.faults, len(clips), name, folders[0])))
+    return Split.of(name, dict(islice(split.files.items(), n_clips)), split.labels, split.faults)
+
+
 def folders_of(data: Mapping[str, Any], name: str) -> list[Path]:
     """A clip that is not yet in the resampled folder is still at its original rate in the other."""
     keys = (f"{name}_folder", f"{name}_folder_44k")
@@ -83,32 +112,27 @@ class _SplitReader:
     findings: Findings
 
     def read(self, classes: Sequence[str] | None, skip_missing: bool) -> Split:
+        labels, folders, clips = self.listing(classes)
+        split, respelled = _find(self.name, clips, labels, folders)
+        lines = describe_faults(split.faults, len(split.files) + len(split.faults), self.name, folders[0])
+        if skip_missing and split.files:
+            self.findings.notes += [f"Left out: {line}" for line in lines]
+        else:
+            self.findings.errors += lines
+        self._note_unheard_events(split)
+        if self.name in SCORED and split.files:
+            with self.findings.collecting():
+                return self._ready_to_score(split, respelled)
+        return split
+
+    def listing(self, classes: Sequence[str] | None) -> tuple[pd.DataFrame | None, list[Path], list[str]]:
+        """The labels, the folders and the clips' names. No audio is opened."""
         labels = None if classes is None or self.name in UNLABELLED else self._labels(classes)
         folders = self._existing_folders()
         clips = list(labels.filename.unique()) if labels is not None else self._clips_without_labels(folders)
         if len(clips) > MAX_CLIPS:
             raise UserError(f"The {self.name} split has {len(clips)} clips; the limit is {MAX_CLIPS}.")
-
-        found = find_clips(clips, folders)
-        if respelled := other_spellings(found, folders):
-            found = find_clips([respelled.get(clip, clip) for clip in clips], folders)
-        files = {clip: file for clip, file in found.items() if isinstance(file, AudioFile)}
-        faults = {clip: file for clip, file in found.items() if isinstance(file, Fault)}
-        lines = describe_faults(faults, len(found), self.name, folders[0])
-        if skip_missing and files:
-            self.findings.notes += [f"Left out: {line}" for line in lines]
-        else:
-            self.findings.errors += lines
-
-        if labels is not None:
-            labels = labels.assign(filename=_renamed(labels.filename, respelled))
-            labels = labels[labels.filename.isin(files)].reset_index(drop=True)
-        split = Split(self.name, files, labels, {clip: it.duration_s for clip, it in files.items()}, faults)
-        self._note_unheard_events(split)
-        if self.name in SCORED and files:
-            with self.findings.collecting():
-                return self._ready_to_score(split, respelled)
-        return split
+        return labels, folders, clips
 
     @property
     def _table(self) -> Path | None:
@@ -199,6 +223,20 @@ class _SplitReader:
                 f"the table: {listed(wrong)}"
             )
         return {clip: stated[clip] for clip in measured}
+
+
+def _find(
+    name: str, clips: Sequence[str], labels: pd.DataFrame | None, folders: Sequence[Path]
+) -> tuple[Split, dict[str, str]]:
+    """The split of those clips, and the files' names for the clips that the table spells another way."""
+    found = find_clips(clips, folders)
+    if respelled := other_spellings(found, folders):
+        found = find_clips([respelled.get(clip, clip) for clip in clips], folders)
+    files = {clip: file for clip, file in found.items() if isinstance(file, AudioFile)}
+    faults = {clip: file for clip, file in found.items() if isinstance(file, Fault)}
+    if labels is not None:
+        labels = labels.assign(filename=_renamed(labels.filename, respelled))
+    return Split.of(name, files, labels, faults), respelled
 
 
 def _renamed(clips: pd.Series, names: Mapping[str, str]) -> pd.Series:

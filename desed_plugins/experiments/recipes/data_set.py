@@ -7,11 +7,17 @@ from typing import Any
 
 import pandas as pd
 
-from desed_plugins.builtin.config import GROUPS
 from desed_plugins.data.classes import classes_of
 from desed_plugins.data.clip_names import plain
 from desed_plugins.data.findings import Findings
-from desed_plugins.data.host_configs import SWITCHES, data_section, named_test_sets, names_split, paths_of
+from desed_plugins.data.host_configs import (
+    SWITCHES,
+    data_section,
+    named_test_sets,
+    names_split,
+    paths_of,
+    training_splits,
+)
 from desed_plugins.data.leaks import find_leaks
 from desed_plugins.data.splits import Split, inspect_splits
 from desed_plugins.errors import UserError
@@ -48,9 +54,7 @@ def read_data_set(path: Path, wanted: Iterable[Sequence[str]]) -> DataSet:
     """
     config, findings = read_yaml(path), Findings()
     classes, data = classes_of(config), data_section(config)
-    # As in the embedded trainer, real strong labels serve only where there are no synthetic ones.
-    strong = "synth" if names_split(data, "synth") else "strong"
-    names = [name for name in (strong, *GROUPS[1:], "synth_val") if names_split(data, name)]
+    names = training_splits(data) + ["synth_val"] * names_split(data, "synth_val")
     if not (test_sets := named_test_sets(config)):
         raise UserError(f"{path} names no test set. Give it data.test_folder and data.test_tsv.")
 
