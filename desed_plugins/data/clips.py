@@ -1,13 +1,11 @@
 """Finding the files of a split's clips."""
 
 import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from desed_plugins.data.audio import list_audio
-from desed_plugins.data.clip_names import AUDIO_SUFFIXES
+from desed_plugins.data.clip_names import AUDIO_SUFFIXES, ClipIndex, stem
 from desed_plugins.data.probing import AudioFile, Fault, probe_all
 from desed_plugins.errors import listed
 from desed_plugins.files import read_text
@@ -36,13 +34,13 @@ def other_spellings(found: Mapping[str, AudioFile | Fault], folders: Sequence[Pa
     """The unlisted files that missing names mean, which lack the suffix or compose accents another way."""
     if not (absent := [clip for clip, file in found.items() if file is Fault.MISSING]):
         return {}
-    meanings = defaultdict(set)
-    for path in (path for folder in folders for path in list_audio(folder)):
-        for spelling in (path.name, path.stem):
-            meanings[unicodedata.normalize("NFC", spelling)].add(path.name)
-    matches = {clip: meanings[unicodedata.normalize("NFC", clip)] for clip in absent}
+    names = list({path.name for folder in folders for path in list_audio(folder)})
+    index = ClipIndex(names)
+    matches = {clip: names[at] for clip in absent if (at := index.find(clip)) is not None}
     return {
-        clip: min(names) for clip, names in matches.items() if len(names) == 1 and min(names) not in found
+        clip: name
+        for clip, name in matches.items()
+        if name not in found and name.endswith(clip.removeprefix(stem(clip)))
     }
 
 

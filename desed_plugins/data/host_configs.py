@@ -9,6 +9,8 @@ from desed_plugins.settings import Settings, section
 
 FDY_SED_SECTIONS = ("generals", "feature", "CRNN", "dataset", "synth_dataset")
 SWITCHES = ("skip_missing", "allow_leak")
+# FDY-SED has neither. DESED_task reads their folders' keys even when a run does not use them.
+ONLY_IN_DESED_TASK = ("strong", "eval")
 
 
 class SplitPaths(Settings):
@@ -66,7 +68,7 @@ def with_data(config: Mapping[str, Any], data: Mapping[str, Any]) -> dict[str, A
     real, synthetic = section(config, "dataset"), section(config, "synth_dataset")
     for key, value in data.items():
         split, _, kind = key.rpartition("_")
-        if kind not in ("folder", "tsv", "dur") or split in ("strong", "eval"):
+        if kind not in ("folder", "tsv", "dur") or split in ONLY_IN_DESED_TASK:
             continue
         if split.startswith("synth"):
             synthetic[f"synth_train_{kind}" if split == "synth" else key] = value

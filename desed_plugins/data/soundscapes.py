@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from desed_plugins.data import scene_labels
 from desed_plugins.data.audio import write_wav
+from desed_plugins.data.durations import durations_table
+from desed_plugins.data.host_configs import ONLY_IN_DESED_TASK
 from desed_plugins.data.leaks import TRAINING
 from desed_plugins.data.mixer import mix
 from desed_plugins.data.scenes import Scene, Style, events_table, plan_scenes
@@ -69,8 +70,8 @@ def write_labels(scenes: Mapping[str, Scene[Sound]], folder: Path, split: str, s
     elif "tsv" in paths:
         write_table(events, paths["tsv"])
     if "dur" in paths:
-        durations = [scene.n_samples / sample_rate for scene in scenes.values()]
-        write_table(pd.DataFrame({"filename": list(scenes), "duration": durations}), paths["dur"])
+        durations_s = {clip: scene.n_samples / sample_rate for clip, scene in scenes.items()}
+        write_table(durations_table(durations_s), paths["dur"])
 
 
 def data_settings(
@@ -80,8 +81,7 @@ def data_settings(
     data: dict[str, Any] = {"audio_max_len": duration_s, "fs": sample_rate}
     for split in splits:
         data |= split_settings(folder, split)
-    # DESED_task reads these keys even when a run does not use the split.
-    for split in ("strong", "eval"):
+    for split in ONLY_IN_DESED_TASK:
         data[f"{split}_folder"] = data[f"{split}_folder_44k"] = str(folder.resolve() / split)
     return dict(sorted(data.items()))
 

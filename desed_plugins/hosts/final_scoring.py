@@ -61,7 +61,7 @@ class FinalScoring:
             fresh = new_folder(folder / (f"scores_{n}" if n else "scores") for n in count())
             self._post_process(record, fresh, predict, frame_s, n_thresholds)
         skips = self._data.get("skip_missing") and record.scores
-        n_missing = len(self._read(["test"])["test"].missing) if skips else 0
+        n_missing = len((self._splits.get("test") or self._read(["test"])["test"]).missing) if skips else 0
         record.scores = [score | {"missing_clips": n_missing} for score in record.scores]
 
     def _post_process(

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from desed_plugins.data.durations import durations_table
 from desed_plugins.data.splits import SCORED, UNLABELLED, Split, folders_of
 from desed_plugins.data.tables import read_durations
 from desed_plugins.errors import UserError, listed
@@ -70,8 +71,8 @@ def serve_tables(data: Mapping[str, Any], splits: Mapping[str, Split]) -> Patch:
             # Only now, since the script may have just written it. Hours of clips that are not scored
             # would lower the rate of false alarms.
             written = dict(read_durations(path)[["filename", "duration"]].to_numpy()) if path.exists() else {}
-            rows = [(clip, written.get(clip, known)) for clip, known in durations[path].durations_s.items()]
-            table = pd.DataFrame(rows, columns=["filename", "duration"])
+            measured = durations[path].durations_s
+            table = durations_table({clip: written.get(clip, known) for clip, known in measured.items()})
         else:
             return original(source, *args, **options)
         # Through text, so that further columns get the types that pandas would give them.

@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Iterable
 from importlib.util import find_spec
 
+from desed_plugins.errors import UserError
+
 # The import names of the extra `hosts`.
 HOSTS_EXTRA = (
     "h5py",
@@ -24,3 +26,8 @@ def missing_packages(needed: Iterable[str]) -> str | None:
     if set(missing) <= set(HOSTS_EXTRA):
         return f'{", ".join(missing)}. In your clone of desed_plugins, run: pip install ".[hosts]"'
     return f"{', '.join(missing)}. If the packages have those names, run: pip install {shlex.join(missing)}"
+
+
+def require_packages(host: str, needed: Iterable[str]) -> None:
+    if advice := missing_packages(needed):
+        raise UserError(f"{host} needs {advice}")

@@ -9,12 +9,11 @@ from pathlib import Path
 import pandas as pd
 
 from desed_plugins.data.archives import unpack
-from desed_plugins.data.audio import list_audio
 from desed_plugins.data.classes import DESED_CLASSES
 from desed_plugins.data.clips import clips_named_in
+from desed_plugins.data.durations import add_durations
 from desed_plugins.data.host_configs import paths_of, with_data
-from desed_plugins.data.probing import AudioFile, probe_all
-from desed_plugins.data.tables import read_durations, write_table
+from desed_plugins.data.tables import write_table
 from desed_plugins.data.zenodo import ZENODO, fetch
 from desed_plugins.errors import UserError, suggest
 from desed_plugins.experiments.data_sets import ready_configs, youtube
@@ -91,7 +90,8 @@ def _link_synthetic(out: Path) -> None:
 
 def _take_stock(subset: Subset, out: Path, n_listed: int, lacking: Mapping[str, str]) -> Outcome:
     if subset.durations:
-        _add_durations(out / subset.audio, out / subset.durations)
+        # FDY-SED needs these tables, and cannot make them.
+        add_durations(out / subset.audio, out / subset.durations)
     # Under desed's name for it, by which the organisers know it.
     missing_list = out / "missing_files" / f"missing_files_{Path(subset.audio).name}.tsv"
     if not lacking:
@@ -101,15 +101,6 @@ def _take_stock(subset: Subset, out: Path, n_listed: int, lacking: Mapping[str, 
     gone = table.error.map(youtube.is_gone)
     write_table(table.assign(gone=gone), missing_list)
     return Outcome(n_listed - len(lacking), int(gone.sum()), int((~gone).sum()), missing_list)
-
-
-def _add_durations(folder: Path, path: Path) -> None:
-    """FDY-SED needs these tables, and cannot make them. The durations that one has stay as they are."""
-    stated = [read_durations(path)] if path.exists() else []
-    known = {clip for table in stated for clip in table.filename}
-    files = probe_all([clip for clip in list_audio(folder) if clip.name not in known])
-    if rows := [(file.path.name, file.duration_s) for file in files if isinstance(file, AudioFile)]:
-        write_table(pd.concat([*stated, pd.DataFrame(rows, columns=["filename", "duration"])]), path)
 
 
 def _write_configs(out: Path) -> None:

@@ -9,7 +9,7 @@ import torch
 
 from desed_plugins.builtin.config import Config
 from desed_plugins.core.selection import PluginRequest
-from desed_plugins.data.host_configs import names_split
+from desed_plugins.data.host_configs import ONLY_IN_DESED_TASK, names_split
 from desed_plugins.data.splits import folders_of
 from desed_plugins.errors import UserError, listed
 from desed_plugins.experiments.data_sets import ready_configs
@@ -18,7 +18,7 @@ from desed_plugins.files import digest
 from desed_plugins.hosts import checkout
 from desed_plugins.hosts.adapter import find_adapter
 from desed_plugins.hosts.launcher import run_script
-from desed_plugins.hosts.requirements import missing_packages
+from desed_plugins.hosts.requirements import require_packages
 from desed_plugins.messages import say
 from desed_plugins.settings import read_yaml
 
@@ -68,8 +68,7 @@ class Runner:
             # Only DESED_task fills a folder with resampled clips.
             if self.is_fdy_sed:
                 data[f"{split}_folder"] = data[f"{split}_folder_44k"]
-        # It reads these keys even when a run does not use the split.
-        for split in ("strong", "eval"):
+        for split in ONLY_IN_DESED_TASK:
             data[f"{split}_folder"] = data[f"{split}_folder_44k"] = data["test_folder"]
         return ready_configs.fdy_sed_config(settings) if self.is_fdy_sed else settings
 
@@ -95,7 +94,7 @@ def find_runner(host: str, checkouts: Sequence[Path]) -> Runner:
     if not checkouts or host not in SCRIPTS:
         return Runner()
     script, commit = SCRIPTS[host]
-    if not (found := [_in(host, folder / script) for folder in checkouts if (folder / script).is_file()]):
+    if not (found := [_runner_of(host, it / script) for it in checkouts if (it / script).is_file()]):
         raise UserError(f"No --checkout has {script}, which the host {host} is.")
     for runner in found:
         if str(runner.commit).startswith(commit):
@@ -104,10 +103,9 @@ def find_runner(host: str, checkouts: Sequence[Path]) -> Runner:
     return found[0]
 
 
-def _in(host: str, script: Path) -> Runner:
+def _runner_of(host: str, script: Path) -> Runner:
     adapter = find_adapter(script)
-    if advice := missing_packages(adapter.packages):
-        raise UserError(f"{adapter.name} needs {advice}")
+    require_packages(adapter.name, adapter.packages)
     sources = checkout.local_sources(adapter.script) | set(adapter.root.glob("desed_task/**/*.py"))
     code = digest_of(sorted(map(digest, sources)))
     return Runner(host, adapter.script, checkout.describe(adapter)["commit"], code)

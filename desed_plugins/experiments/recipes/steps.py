@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from desed_plugins.builtin.config import Config
 from desed_plugins.core.selection import OptionsByName
+from desed_plugins.data.durations import durations_table
 from desed_plugins.data.score_files import read_scores
 from desed_plugins.data.splits import SCORED, Split, read_splits
 from desed_plugins.data.tables import write_table
@@ -21,10 +20,10 @@ from desed_plugins.files import atomic_path, read_text
 from desed_plugins.messages import say
 from desed_plugins.scoring import inputs
 from desed_plugins.scoring.conventions import Convention
-from desed_plugins.scoring.events import GroundTruth
-from desed_plugins.scoring.figures import System, measure
+from desed_plugins.scoring.decoding import decode_all, even_thresholds
+from desed_plugins.scoring.events import Events, GroundTruth
 from desed_plugins.scoring.options import Metrics
-from desed_plugins.scoring.psds import psds_at_points
+from desed_plugins.scoring.psds import SCENARIOS, psds_at_points
 from desed_plugins.settings import overlaid, write_yaml
 
 SCORES = "psds.json"
@@ -101,14 +100,15 @@ class Test:
         model, convention = self.evaluation.recipe.tested_model, Convention(self.evaluation.result.convention)
         split, metrics = _read_split(config, "test"), Metrics(n_thresholds=config.training.n_test_thresholds)
         truth = GroundTruth.of(split.labels, split.durations_s, config.classes)
-        system: System
+        points: Sequence[Events]
         if self.editors:
-            system = read_scores(self.folder.scores(model, "test"), config.classes)
+            scores = read_scores(self.folder.scores(model, "test"), config.classes)
+            points = decode_all(scores, truth, even_thresholds(metrics.n_thresholds))
         else:
             tables = inputs.Predictions.at(self.folder.detections(model))
-            system = inputs.read_tables(tables, truth, convention, metrics, say)
-        figures = measure(system, truth, convention, metrics, psds_at_points)
-        return {name: figures[name].value for name in METRICS}
+            points = inputs.read_tables(tables, truth, convention, metrics, say).operating_points
+        results = psds_at_points(points, truth, [SCENARIOS[name] for name in METRICS], convention)
+        return {name: result.value for name, result in zip(METRICS, results, strict=True)}
 
 
 def _start(
@@ -132,10 +132,7 @@ def _durations(config: Config, folder: Path) -> dict[str, str]:
     keys = {}
     for name in SCORED:
         if not Path(getattr(config.data, f"{name}_dur") or folder).is_file():
-            durations_s = _read_split(config, name).durations_s
-            write_table(
-                pd.DataFrame(durations_s.items(), columns=["filename", "duration"]), folder / f"{name}.tsv"
-            )
+            write_table(durations_table(_read_split(config, name).durations_s), folder / f"{name}.tsv")
             keys[f"{name}_dur"] = str(folder / f"{name}.tsv")
     return keys
 
