@@ -61,6 +61,10 @@ def _is_section(annotation: Any) -> bool:
     return hasattr(annotation, "model_fields")
 
 
+def is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
         content = yaml.safe_load(read_text(path, MAX_YAML_MB))

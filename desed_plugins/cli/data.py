@@ -1,6 +1,5 @@
 """The `data` commands."""
 
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -105,15 +104,11 @@ def mismatch(
 ) -> None:
     """Rebuild the BDS paper's mismatch test set: unseen backgrounds, and all classes meet equally often."""
     from desed_plugins.cli.data_printing import print_mismatch
-    from desed_plugins.data.host_configs import data_section
-    from desed_plugins.experiments.data_sets.mismatch import build_mismatch
+    from desed_plugins.experiments.data_sets.mismatch import build_mismatch, clip_format
     from desed_plugins.settings import read_yaml
 
     settings = read_yaml(config) if config else None
-    data = data_section(settings or {})
-    clip_s = data.get("audio_max_len")
-    duration = max(1, int(clip_s)) if isinstance(clip_s, int | float) else 10
-    options = _scene_options({**context.params, "duration": duration, "sample_rate": data.get("fs") or 16000})
+    options = _scene_options(context.params | clip_format(settings or {}))
     result = build_mismatch(foregrounds, backgrounds, out, clips, options, settings)
     print_mismatch(result.picture, result.config, derived=not whole_events)
 
@@ -123,11 +118,10 @@ def esc10(
     recordings: Annotated[Path, _folder("ESC-10, one folder a class.")], out: Out = Path("esc10-benchmark")
 ) -> None:
     """Mix the real-audio benchmark, which the esc10 recipes run on."""
+    from desed_plugins.cli.data_printing import print_benchmark
     from desed_plugins.experiments.data_sets.esc10 import build_benchmark
 
-    config = build_benchmark(recordings, out)
-    print("Event boundaries are derived from the recordings' energy.")
-    print(f"Run it: desed-plugins recipe run 'esc10_*' --data {shlex.quote(str(config))}")
+    print_benchmark(build_benchmark(recordings, out))
 
 
 @app.command()

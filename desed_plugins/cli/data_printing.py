@@ -53,6 +53,11 @@ def print_mismatch(picture: Path, config: Path | None, derived: bool) -> None:
     print("The paper's own set was never released, so scores on this one do not compare with the paper's.")
 
 
+def print_benchmark(config: Path) -> None:
+    print(DERIVED)
+    print(f"Run it: desed-plugins recipe run 'esc10_*' --data {shlex.quote(str(config))}")
+
+
 def print_download(outcomes: Mapping[str, "Outcome"], out: Path) -> None:
     rows = [[folder, str(it.n_clips), str(it.n_gone), str(it.n_failed)] for folder, it in outcomes.items()]
     _print_table(("folder", "clips", "gone", "failed"), rows)

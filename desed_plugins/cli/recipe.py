@@ -25,12 +25,7 @@ def list_recipes(as_json: Annotated[bool, typer.Option("--json", help="Print JSO
     from desed_plugins.experiments.recipes.recipe import load_recipes
 
     if as_json:
-        described = (recipe.model_dump(mode="json") for recipe in load_recipes())
-        print(
-            json.dumps(
-                [{key: it[key] for key in it if key != "reported" or it[key]} for it in described], indent=2
-            )
-        )
+        print(json.dumps([recipe.as_json() for recipe in load_recipes()], indent=2))
     else:
         from desed_plugins.cli.recipe_printing import print_recipes
 

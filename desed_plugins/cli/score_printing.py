@@ -10,6 +10,7 @@ from rich.table import Column, Table
 from desed_plugins.cli.console import console
 from desed_plugins.scoring.figures import Figure
 from desed_plugins.scoring.report import Report
+from desed_plugins.settings import typed
 
 
 def print_report(report: Report, per_class: bool) -> None:
@@ -83,12 +84,7 @@ def _title(name: str) -> str:
 
 def _tuned_flags(tuned: Mapping[str, Mapping[str, object]]) -> str:
     """The flags that give the same options without tuning."""
-    return shlex.join(
-        word
-        for plugin, options in tuned.items()
-        for key, value in options.items()
-        for word in (
-            "--set",
-            f"{plugin}.{key}={','.join(map(str, value)) if isinstance(value, list) else value}",
-        )
-    )
+    chosen = [
+        f"{plugin}.{key}={typed(it)}" for plugin, options in tuned.items() for key, it in options.items()
+    ]
+    return shlex.join(word for assignment in chosen for word in ("--set", assignment))

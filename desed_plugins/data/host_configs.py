@@ -42,6 +42,12 @@ def data_section(config: Mapping[str, Any]) -> dict[str, Any]:
     return data | {"audio_max_len": feature.get("audio_max_len"), "fs": feature.get("sr")}
 
 
+def timing_of(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Those keys of DESED_task's `data:` that say how long clips and frames are, if the config sets them."""
+    given = data_section(config) | section(config, "feature")
+    return {key: given[key] for key in ("fs", "audio_max_len", "net_subsample") if given.get(key) is not None}
+
+
 def in_own_keys(config: Mapping[str, Any], message: str) -> str:
     """A message about `data_section(config)`, with its keys as the config has them."""
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from desed_plugins.errors import UserError, suggest
-from desed_plugins.settings import overlaid, read_yaml
+from desed_plugins.settings import is_yaml, overlaid, read_yaml
 
 _PACKAGE = Path(__file__).parents[1]
 # The wheel has them inside the package, and a clone beside it.
@@ -19,7 +19,7 @@ def names_in(folder: Path) -> list[str]:
 
 def find(name: str, folder: Path, beside: Path = Path()) -> Path:
     """The shipped file of that name, or the user's own if it is named with its suffix."""
-    if Path(name).suffix in (".yaml", ".yml"):
+    if is_yaml(Path(name)):
         return beside / name
     if name not in names_in(folder):
         raise UserError(f"There is no '{name}' among the {folder.name}. {suggest(name, names_in(folder))}")

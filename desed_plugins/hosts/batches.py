@@ -10,8 +10,9 @@ from torch.overrides import TorchFunctionMode
 
 from desed_plugins.core.batch import Batch, Supervision
 from desed_plugins.core.host import Host
+from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.core.stacking import StackedBatch
-from desed_plugins.errors import UserError
+from desed_plugins.errors import UserError, listed
 
 
 def checked_batch(audio: Tensor, labels: Tensor, host: Host) -> Batch:
@@ -94,6 +95,16 @@ class SoftTags(TorchFunctionMode):
             tags *= torch.cat([class_mask[rows] for rows in self._rows])
         # Another loss can have a target of this shape, such as one on the strong clips' tags.
         return torch.where((target == (tags > 0)).all(), tags.to(target.dtype), target)
+
+
+def refuse_soft_tags(plugins: PluginSet, weak_loss: str) -> None:
+    """For a config that names another loss than BCE. Of a script's own edits, only `SoftTags` can tell."""
+    by_name = plugins.plugins.items()
+    if names := [name for name, it in by_name if it.replaces_mixup or getattr(it, "blends_views", False)]:
+        raise UserError(
+            f"Weak tags are mixed into soft ones by {listed(names)}, but {weak_loss} would get them rounded "
+            "up. Use binary cross-entropy, or hard_mixup."
+        )
 
 
 def refuse_misaligning(name: str, *_args: Any, **_kwargs: Any) -> None:

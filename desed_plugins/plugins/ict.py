@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from pydantic import Field
 from torch import Tensor
 
@@ -17,6 +19,7 @@ class InterpolationConsistency(Consistency):
     """Interpolation Consistency Training (Verma et al., 2019): mixes, with the teacher's mixed targets."""
 
     stage = Stage.MIX
+    blends_views: ClassVar[bool] = True
     needs_teacher = True
 
     unlabelled_alpha: float = Field(2.0, gt=0, description="Unlabelled clips mix by Beta(alpha, alpha).")

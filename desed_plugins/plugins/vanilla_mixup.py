@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from pydantic import Field
 
 from desed_plugins.core.batch import Batch
@@ -13,6 +15,7 @@ class VanillaMixup(Plugin):
     """A view in which each clip and its labels are a convex mix with another of its group."""
 
     stage = Stage.MIX
+    blends_views: ClassVar[bool] = True
 
     alpha: float = Field(0.2, gt=0, description="Each group's share is drawn from Beta(alpha, alpha).")
 

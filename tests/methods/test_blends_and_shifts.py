@@ -7,8 +7,10 @@ import pytest
 import torch
 
 from desed_plugins.core.batch import Geometry, Supervision, lay_out
+from desed_plugins.core.pipeline import Pipeline
 from desed_plugins.core.views import Blend, Chain, Roll
 from desed_plugins.errors import UserError
+from desed_plugins.hosts.batches import refuse_soft_tags
 from tests.support.toy import (
     PAPER,
     ToyHost,
@@ -193,3 +195,9 @@ def test_a_loop_of_ones_own_must_pass_the_teacher_unless_targets_are_the_student
         with_teacher.finish(student)
     without.prepare(impulses(SMALL))
     assert total(without.finish(student), "sct") > 0
+
+
+@pytest.mark.parametrize("plugin", ["vanilla_mixup", "ict", "strong_aug"])
+def test_soft_tags_are_known_before_any_step(plugin):
+    with pytest.raises(UserError, match=f"soft ones by {plugin}, but afl_loss"):
+        refuse_soft_tags(Pipeline.of(f"rct,sct,bds,{plugin}"), "afl_loss")

@@ -9,16 +9,20 @@ from pathlib import Path
 import pytest
 import yaml
 
+from desed_plugins.builtin.config import Config
+from desed_plugins.core.registry import ADAPTERS
+from desed_plugins.data.host_configs import paths_of
 from desed_plugins.data.tables import read_events
 from desed_plugins.errors import UserError
 from desed_plugins.experiments import shipped
 from desed_plugins.experiments.data_sets.esc10 import build_benchmark
 from desed_plugins.experiments.recipes.data_set import labels_digest, read_data_set
+from desed_plugins.experiments.recipes.hosts import SCRIPTS, Runner
 from desed_plugins.experiments.recipes.papers import load_papers
 from desed_plugins.experiments.recipes.plan import Choices, jobs_for, plan
 from desed_plugins.experiments.recipes.recipe import METRICS, load_recipe, load_recipes
-from tests.recipes.support import run_tiny
-from tests.support.runs import REPOSITORY, cli, python, record_in, saved
+from tests.recipes.support import own_recipe, run_tiny
+from tests.support.runs import REPOSITORY, cli, merged, python, record_in, saved
 
 NAMES = shipped.names_in(shipped.RECIPES)
 
@@ -61,6 +65,41 @@ def test_every_variant_can_be_planned_and_equal_models_are_trained_once(tiny, tm
     assert n_trainings("bds_strong_aug_bds", *(name for name in NAMES if "figure4" in name)) == 10 * (
         1 + 3 * 4
     )
+
+
+@pytest.mark.parametrize(
+    ("available", "tested"),
+    [
+        (["test", "mismatch"], ["test", "mismatch"]),
+        (["validation", "public_eval"], ["public_eval"]),
+        (["validation", "mismatch", "public_eval"], ["public_eval", "mismatch"]),
+    ],
+)
+def test_a_mismatch_set_never_takes_the_place_of_the_datas_own_test_set(available, tested, tiny, tmp_path):
+    config = tiny | {"test_sets": {name: paths_of(tiny["data"], "test") for name in available}}
+    recipe = load_recipe("bds")
+    data = read_data_set(saved(config, tmp_path), [recipe.test_sets])
+    assert [it.result.test_set for it in plan([recipe], data, Choices(seeds=(1,)))] == tested
+
+
+def test_a_host_trains_the_recipes_network_or_refuses_it(tiny):
+    plain, dynamic = (
+        Config.parse(merged(tiny, {"net": {"backbone": it}}), "") for it in ("crnn", "fdy_crnn")
+    )
+    for config, layers in [(plain, [0, 0, 0, 0]), (dynamic, [0, 1, 1, 1])]:
+        network = Runner("fdy_sed", Path("main.py")).own_config(config)["CRNN"]
+        assert (network["n_filt"], network["DY_layers"]) == (tiny["net"]["nb_filters"], layers)
+    with pytest.raises(UserError, match="dcase2022 has no frequency-dynamic layers"):
+        Runner("dcase2022", Path("train_sed.py")).check(dynamic)
+
+
+def test_the_papers_commits_are_among_those_that_the_adapters_are_tested_at():
+    tested = {commit for name in ADAPTERS.names() for commit in ADAPTERS.load(name).tested_commits}
+    assert {commit for _, commit in SCRIPTS.values()} <= tested
+
+
+def test_a_recipes_suffix_may_be_in_capitals(tmp_path):
+    assert load_recipe(str(own_recipe(tmp_path).rename(tmp_path / "mine.YAML"))).title == "Mine"
 
 
 def test_each_recipe_is_in_one_of_its_papers_tables_or_figures():
@@ -136,4 +175,4 @@ def test_the_wheel_has_the_recipes_and_finds_them(tmp_path):
     )
     found = python("-c", script, cwd=tmp_path / "site").stdout.strip()
     assert Path(found).resolve() == tmp_path / "site/desed_plugins/recipes"
-    assert len(list(tmp_path.glob("site/**/templates/*.jinja"))) == 3
+    assert len(list(tmp_path.glob("site/**/templates/*.jinja"))) == 4

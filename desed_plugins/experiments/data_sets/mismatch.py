@@ -9,10 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from desed_plugins.builtin.config import Data
 from desed_plugins.data import scene_labels
 from desed_plugins.data.cells import fold
 from desed_plugins.data.classes import DESED_CLASSES, classes_of
-from desed_plugins.data.host_configs import data_section, named_test_sets, paths_of, stock_classes, with_data
+from desed_plugins.data.host_configs import (
+    data_section,
+    named_test_sets,
+    paths_of,
+    stock_classes,
+    timing_of,
+    with_data,
+)
 from desed_plugins.data.recordings import Recording, Source, find_backgrounds, find_sources, identify
 from desed_plugins.data.scenes import Style, events_table
 from desed_plugins.data.soundbank import Sounds, load_sounds
@@ -79,6 +87,12 @@ def build_mismatch(
             test_sets = named_test_sets(config) | {"mismatch": paths_of(own, "test")}
             write_yaml(with_data(config, own) | {"test_sets": test_sets}, folder / CONFIG)
     return Mismatch(out / PICTURE, out / CONFIG if config else None)
+
+
+def clip_format(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that make the set's clips like those of the training's `config`."""
+    data = Data.parse(timing_of(config), "--config")
+    return {"duration": max(1, int(data.audio_max_len)), "sample_rate": data.fs}
 
 
 def _classes(config: Mapping[str, Any]) -> list[str]:

@@ -74,8 +74,10 @@ def read_data_set(path: Path, wanted: Iterable[Sequence[str]]) -> DataSet:
 
 
 def chosen_test_sets(available: Collection[str], wanted: Sequence[str]) -> list[str]:
-    """Those of a recipe that the data has. Other data is tested on all of its own."""
-    return [name for name in wanted if name in available] or list(available)
+    """Those of a recipe that the data has. Data without the first is other data, and uses all its own."""
+    if wanted and wanted[0] in available:
+        return [name for name in wanted if name in available]
+    return list(available)
 
 
 def _keys(split: str, paths: Mapping[str, str]) -> dict[str, str]:

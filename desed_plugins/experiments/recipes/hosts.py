@@ -55,6 +55,11 @@ class Runner:
                 f"{self.name} needs the splits {listed(lacking)} too. Without --checkout, the embedded "
                 "trainer runs the recipe on the data that there is."
             )
+        if self.script and not self.is_fdy_sed and any(_dynamic_layers(config)):
+            raise UserError(
+                f"{self.name} has no frequency-dynamic layers, and would train a plain CRNN. "
+                "Add the plugin fdy to a plain one, or use `host: fdy_sed`."
+            )
 
     def own_config(self, config: Config) -> dict[str, Any]:
         """In the keys that this host reads."""
@@ -70,7 +75,11 @@ class Runner:
                 data[f"{split}_folder"] = data[f"{split}_folder_44k"]
         for split in ONLY_IN_DESED_TASK:
             data[f"{split}_folder"] = data[f"{split}_folder_44k"] = data["test_folder"]
-        return ready_configs.fdy_sed_config(settings) if self.is_fdy_sed else settings
+        if not self.is_fdy_sed:
+            return settings
+        # A plain CRNN is an FDY-CRNN without dynamic layers, and must not give way to the published one.
+        settings["net"] |= {"backbone": "fdy_crnn", "DY_layers": _dynamic_layers(config)}
+        return ready_configs.fdy_sed_config(settings)
 
     def start(self, config: Path, log_dir: Path, checkpoints: Mapping[str, Path]) -> None:
         """In this process. `checkpoints` are by the flag that takes them."""
@@ -101,6 +110,10 @@ def find_runner(host: str, checkouts: Sequence[Path]) -> Runner:
             return runner
     say(f"Running {found[0].title}. The paper had {commit}; `desed-plugins doctor` names the differences.")
     return found[0]
+
+
+def _dynamic_layers(config: Config) -> list[int]:
+    return [int(config.net.is_dynamic(layer)) for layer in range(len(config.net.nb_filters))]
 
 
 def _runner_of(host: str, script: Path) -> Runner:

@@ -63,6 +63,9 @@ class Recipe(Settings):
             raise ValueError("a sweep has many results, so it cannot have one that is reported.")
         return self
 
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude=set() if self.reported else {"reported"})
+
     def variants(self, fixed: Variant | None = None) -> list[Variant]:
         """A swept key that is `fixed` takes only that value."""
         sweep = self.sweep | {key: [value] for key, value in (fixed or {}).items() if key in self.sweep}
