@@ -1,0 +1,50 @@
+"""The clips that are shown, and how they become a batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from desed_plugins.builtin.config import Config, Data, Features
+from desed_plugins.builtin.datasets import Clips
+from desed_plugins.core.batch import Batch, Geometry, Supervision, lay_out
+from desed_plugins.data.splits import Split
+
+STRONG, WEAK, UNLABELLED = Supervision
+SUPERVISION = {"synth": STRONG, "strong": STRONG, "test": STRONG, "weak": WEAK, "unlabeled": UNLABELLED}
+
+
+@dataclass(frozen=True)
+class Material:
+    splits: list[Split]
+    """Each is a group of the batch."""
+    classes: list[str]
+    geometry: Geometry
+    feats: Features
+    notes: list[str]
+
+    @property
+    def names(self) -> list[str]:
+        return [clip for split in self.splits for clip in split.files]
+
+
+def geometry_of(data: Data, feats: Features) -> Geometry:
+    n_samples = round(data.audio_max_len * data.fs)
+    return Geometry(data.fs, n_samples, feats.hop_length, data.net_subsample, feats.n_mels)
+
+
+def read_batch(splits: Sequence[Split], classes: Sequence[str], geometry: Geometry) -> Batch:
+    """As the embedded trainer reads clips, but that a long one is cut from its start."""
+    data = Data(fs=geometry.sample_rate, audio_max_len=geometry.duration_s, net_subsample=geometry.pooling)
+    # Not validated, since it has no network that must fit these.
+    config = Config.model_construct(
+        data=data, feats=Features(hop_length=geometry.hop_length), classes=tuple(classes)
+    )
+    groups = [Clips(config, split, training=False) for split in splits]
+    audio, labels, *_ = zip(*(clips[index] for clips in groups for index in range(len(clips))), strict=True)
+    return Batch(
+        torch.stack(audio),
+        torch.stack(labels),
+        real=torch.tensor([split.name != "synth" for split in splits for _ in split.files]),
+        groups=lay_out((SUPERVISION[split.name], len(split.files)) for split in splits),
+    )
