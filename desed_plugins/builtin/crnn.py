@@ -28,6 +28,8 @@ class CRNN(nn.Module):
         self.dense = nn.Linear(2 * net.n_RNN_cell, net.nclass)
         if net.attention:
             self.dense_softmax = nn.Linear(2 * net.n_RNN_cell, net.nclass)
+            # Over the classes, not over time: odd, but it is what the baseline's weights were trained with.
+            self.softmax = nn.Softmax(dim=-1)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Scaled log mel (clips, bands, frames) to (clips, classes, frames) and (clips, classes) scores."""
@@ -39,8 +41,7 @@ class CRNN(nn.Module):
         frames = self.dense(hidden).sigmoid()
         if not self.net.attention:
             return frames.mT, frames.mean(dim=1)
-        # Over the classes, not over time: odd, but it is what the baseline's weights were trained with.
-        attention = self.dense_softmax(hidden).softmax(dim=-1).clamp(min=1e-7)
+        attention = self.softmax(self.dense_softmax(hidden)).clamp(min=1e-7)
         return frames.mT, (frames * attention).sum(dim=1) / attention.sum(dim=1)
 
 

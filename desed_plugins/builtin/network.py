@@ -15,6 +15,16 @@ FDY_CRNN = {
     "specaugm_t_p": 0,
     "specaugm_f_p": 0,
 }
+# FDY-SED's names for these keys.
+FDY_SED_KEYS = {
+    "n_class": "nclass",
+    "conv_dropout": "dropout",
+    "kernel": "kernel_size",
+    "pad": "padding",
+    "n_filt": "nb_filters",
+    "n_RNN_layer": "n_layers_RNN",
+    "rec_dropout": "dropout_recurrent",
+} | {key: key for key in ("activation", "stride", "pooling", "n_basis_kernels", "temperature", "n_RNN_cell")}
 
 
 class Network(Settings):

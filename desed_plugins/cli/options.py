@@ -1,6 +1,7 @@
 """Flags that several commands take."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
@@ -11,3 +12,19 @@ Plugins = Annotated[
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="PLUGIN.OPTION=VALUE", help="Set an option. Repeatable.")
 ]
+
+
+# The answers to what a checkpoint may not say.
+TrainedConfig = Annotated[Path | None, typer.Option("--config", help="If asked: the config that trained it.")]
+Scaling = Annotated[str | None, typer.Option(metavar="0,1|-1,1", help="If asked: the range of its inputs.")]
+ScaleWith = Annotated[Path | None, typer.Option(help="If asked: clips to scale each one with, or none.")]
+TrainedClasses = Annotated[str | None, typer.Option(metavar="A,B", help="If asked: its classes, in order.")]
+Network = Annotated[str | None, typer.Option(metavar="FILE.py[:CLASS]", help="If asked: its network's code.")]
+Embeddings = Annotated[Path | None, typer.Option(help="If asked: the clips' embeddings, as .hdf5.")]
+
+
+def given(context: typer.Context, settings: Any) -> dict[str, Any]:
+    """The values of those flags that the `settings` class has a field for."""
+    return {
+        name: it for name, it in context.params.items() if name in settings.model_fields and it is not None
+    }

@@ -36,6 +36,11 @@ class Geometry:
         return self.n_samples // self.label_hop_length
 
     @property
+    def max_input_frames(self) -> int:
+        """Some clip lengths give one more, which would become an output frame without a label."""
+        return (self.n_label_frames + 1) * self.pooling - 1
+
+    @property
     def n_labelled_samples(self) -> int:
         return self.n_label_frames * self.label_hop_length
 

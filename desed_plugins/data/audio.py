@@ -14,6 +14,7 @@ from desed_plugins.errors import UserError
 from desed_plugins.files import atomic_path
 
 UNREADABLE_SUFFIXES = {".m4a", ".aac", ".mp4", ".webm", ".wma"}
+BLOCK_FRAMES = 2**18
 
 
 def list_audio(folder: Path, suffixes: Collection[str] = AUDIO_SUFFIXES) -> list[Path]:
@@ -40,6 +41,19 @@ def read_excerpt(path: Path, sample_rate: int, start: int, n_samples: int) -> np
         file.seek(min(first_s * file.samplerate, file.frames))
         n_frames = ((skipped + n_samples) // sample_rate + 2) * file.samplerate
         return _mono(file, n_frames, sample_rate)[skipped : skipped + n_samples]
+
+
+def read_blocks(path: Path, sample_rate: int) -> Iterator[np.ndarray]:
+    """What `read_mono` gives, piece by piece."""
+    with _opened(path, _Unseekable) as file:
+        stream = (
+            soxr.ResampleStream(file.samplerate, sample_rate, 1) if file.samplerate != sample_rate else None
+        )
+        is_last = False
+        while not is_last:
+            block = _mono(file, BLOCK_FRAMES, file.samplerate)
+            is_last = len(block) < BLOCK_FRAMES
+            yield stream.resample_chunk(block, is_last) if stream else block
 
 
 def resample(samples: np.ndarray, rate: int, new_rate: int) -> np.ndarray:
@@ -69,10 +83,19 @@ def write_pcm16(path: Path, samples: np.ndarray, sample_rate: int) -> None:
         file.writeframes(np.rint(samples * 2**15).clip(-(2**15), 2**15 - 1).astype(np.int16).data)
 
 
+class _Unseekable(soundfile.SoundFile):
+    """soundfile seeks after every read, which in an MP3 spoils the frames that follow."""
+
+    def seekable(self) -> bool:
+        return False
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
+def _opened(
+    path: Path, kind: type[soundfile.SoundFile] = soundfile.SoundFile
+) -> Iterator[soundfile.SoundFile]:
     try:
-        with soundfile.SoundFile(path) as file:
+        with kind(path) as file:
             yield file
     except soundfile.LibsndfileError as error:
         raise UserError(f"Cannot read {path} as audio: {error.error_string}") from None

@@ -6,8 +6,10 @@ That library allows no other file in the folder, so the clip scores are a table 
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 import pandas as pd
@@ -76,32 +78,52 @@ def read_scores(folder: Path, classes: Sequence[str] | None = None) -> list[Scor
 def write_scores(scores: Scores | Sequence[Scores], folder: Path) -> None:
     """Write a file for each clip into a new folder, and the clip scores, if any, beside it."""
     parts = [scores] if isinstance(scores, Scores) else scores
-    beside = refuse_to_overwrite(folder)
+    refuse_to_overwrite(folder)
     stems = [stem(Path(clip).name) for part in parts for clip in part.clips]
     if repeated := [name for name, count in Counter(stems).items() if count > 1]:
         raise UserError(f"Several clips would share each of these score files: {listed(repeated)}.")
-    files, tags = iter(stems), []
     folder.mkdir(parents=True, exist_ok=True)
+    files, tags = iter(stems), {}
     for part in parts:
         part.check("The model")
         for row, frames in enumerate(part.frames):
             name = next(files)
-            cells = np.vstack([part.times_s[:-1], part.times_s[1:], frames]).T.tolist()
-            _write(folder / f"{name}.tsv", [[*FRAME_COLUMNS, *part.classes], *cells])
+            with score_writer(folder / f"{name}.tsv", part.classes) as append:
+                append(part.times_s, frames)
             if part.clip_scores is not None:
-                tags.append([name, *part.clip_scores[row].tolist()])
+                tags[name] = part.clip_scores[row]
     if tags:
-        title = [f"{CLIP_SCORES_TITLE} {CLIP_SCORES_FORMAT}"]
-        _write(beside, [title, ["filename", *parts[0].classes], *tags])
+        write_clip_scores(tags, parts[0].classes, folder)
 
 
-def refuse_to_overwrite(folder: Path) -> Path:
-    """Check that `folder` can take scores. Returns the place of its clip scores."""
+@contextmanager
+def score_writer(
+    path: Path, classes: Sequence[str], score_format: str = "%r"
+) -> Iterator[Callable[[np.ndarray, np.ndarray], None]]:
+    """Gives a function that appends (classes, frames) scores, given their (frames + 1,) times."""
+    line = "\t".join(["%r", "%r", *[score_format] * len(classes)]) + "\n"
+
+    def append(times_s: np.ndarray, frames: np.ndarray) -> None:
+        cells = np.vstack([times_s[:-1], times_s[1:], frames]).T
+        file.write(line * len(cells) % tuple(cells.ravel().tolist()))
+
+    with _table(path, [[*FRAME_COLUMNS, *classes]]) as file:
+        yield append
+
+
+def write_clip_scores(by_stem: Mapping[str, np.ndarray], classes: Sequence[str], folder: Path) -> None:
+    """Beside the `folder` of score files."""
+    rows = [[name, *scores.tolist()] for name, scores in by_stem.items()]
+    title = [f"{CLIP_SCORES_TITLE} {CLIP_SCORES_FORMAT}"]
+    with _table(clip_scores_path(folder), [title, ["filename", *classes], *rows]):
+        pass
+
+
+def refuse_to_overwrite(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists. Name a new or empty folder for the scores.")
     if (beside := clip_scores_path(folder)).exists():
         raise UserError(f"{beside} exists, and would be read as the clip scores of {folder}.")
-    return beside
 
 
 def _clips(table: Table, classes: Sequence[str]) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
@@ -152,6 +174,9 @@ def _add_clip_scores(path: Path, parts: Sequence[Scores], classes: Sequence[str]
         part.clip_scores = values[np.array([index.find(clip) for clip in part.clips])]
 
 
-def _write(path: Path, rows: Iterable[Iterable[object]]) -> None:
+@contextmanager
+def _table(path: Path, rows: Iterable[Iterable[object]]) -> Iterator[TextIO]:
+    """Starts with `rows`, which may hold text that needs quotes."""
     with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter="\t", lineterminator="\n").writerows(rows)
+        yield file

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from desed_plugins.builtin.config import GROUPS, Config, Data, Features, Training
-from desed_plugins.builtin.network import Network
+from desed_plugins.builtin.network import FDY_SED_KEYS, Network
 from desed_plugins.data.classes import DESED_CLASSES
 from desed_plugins.data.host_configs import with_data
 from desed_plugins.errors import UserError
@@ -22,15 +22,6 @@ FDY_SED_TRAINING = {"w_cons_max": "const_max", "mixup_type": "mixup"} | {
         "n_test_thresholds",
     )
 }  # fmt: skip
-FDY_SED_NETWORK = {
-    "n_class": "nclass",
-    "conv_dropout": "dropout",
-    "kernel": "kernel_size",
-    "pad": "padding",
-    "n_filt": "nb_filters",
-    "n_RNN_layer": "n_layers_RNN",
-    "rec_dropout": "dropout_recurrent",
-} | {key: key for key in ("activation", "stride", "pooling", "n_basis_kernels", "temperature", "n_RNN_cell")}
 
 
 def baseline_config(
@@ -79,7 +70,7 @@ def fdy_sed_config(baseline: Mapping[str, Any]) -> dict[str, Any]:
     translated = {
         "training": {own: training[key] for own, key in FDY_SED_TRAINING.items()},
         "opt": baseline["opt"],
-        "CRNN": {own: net[key] for own, key in FDY_SED_NETWORK.items()},
+        "CRNN": {own: net[key] for own, key in FDY_SED_KEYS.items()},
         "feature": {key: value for key, value in feats.items() if key != "n_filters"}
         | {key: data[key] for key in ("audio_max_len", "net_subsample")}
         | {"frame_length": feats["n_window"], "sr": data["fs"]},

@@ -1,0 +1,1 @@
+"""Labelling audio with a checkpoint of any host, which need not be installed."""

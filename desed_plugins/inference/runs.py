@@ -1,0 +1,115 @@
+"""From a path that the user gave to the checkpoint that it means, and the record of its run."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from desed_plugins.core.record import RECORD_FORMAT, RECORD_NAME
+from desed_plugins.errors import UserError, listed
+from desed_plugins.files import read_text
+from desed_plugins.hosts.checkpoint_types import harmless_types
+from desed_plugins.hosts.stamp import load_checkpoint
+
+LAST = "last.ckpt"
+FDY_SED_BEST = {"student": "best_student.pt", "teacher": "best_teacher.pt"}
+
+
+@dataclass(frozen=True)
+class Run:
+    checkpoint: Path
+    record: Mapping[str, Any]
+    """Empty if there is none."""
+
+    @classmethod
+    def at(cls, path: Path) -> "Run":
+        """`path` is a checkpoint, or a run's folder, which stands for the model that the run tested."""
+        if not path.exists():
+            raise UserError(f"There is no checkpoint or run at {path}.")
+        if path.is_file():
+            return cls(path, read_record(path.parent))
+        record = read_record(path)
+        return cls(_tested_in(path, record), record)
+
+    def editors(self, role: str) -> dict[str, Any] | None:
+        """The plugins that edited the test scores, with their options as tuned."""
+        return self.record.get("post_processing", {}).get(role, {}).get("options")
+
+
+def with_averaged_runs(paths: Sequence[Path], role: str) -> list[Run]:
+    """The runs at `paths`, and those whose scores the plugin `average` mixed into the first one's test."""
+    runs = list(map(Run.at, paths))
+    for scores in map(Path, (runs[0].editors(role) or {}).get("average", {}).get("runs", ())):
+        # A run keeps its scores in scores/MODEL/SPLIT.
+        folder = (scores / "../../..").resolve()
+        if (folder / RECORD_NAME).exists():
+            runs.append(Run.at(folder))
+        elif len(paths) == 1:
+            raise UserError(
+                f"{paths[0]} was tested averaged with {scores}. Which model gave those? Name it too."
+            )
+    first_of = {run.checkpoint.resolve(): run for run in reversed(runs)}
+    return [run for run in runs if first_of[run.checkpoint.resolve()] is run]
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    if not (path := folder / RECORD_NAME).exists():
+        return {}
+    try:
+        record = json.loads(read_text(path))
+        is_newer = record["format"] > RECORD_FORMAT
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"{path} is damaged.") from None
+    if is_newer:
+        raise UserError(f"{path} has format {record['format']}. Upgrade desed-plugins to open it.")
+    return record
+
+
+def load(path: Path) -> Any:
+    with torch.serialization.safe_globals(harmless_types()):
+        try:
+            return torch.load(path, map_location="cpu", weights_only=True)
+        except Exception:
+            return load_checkpoint(path)
+
+
+def _tested_in(folder: Path, record: Mapping[str, Any]) -> Path:
+    if (folder / FDY_SED_BEST["student"]).exists():
+        return folder / FDY_SED_BEST["student"]
+    if (folder / LAST).exists():
+        return _best_before(folder / LAST)
+    if tested := record.get("checkpoint"):
+        if not Path(tested).exists():
+            raise UserError(
+                f"The run in {folder} tested {tested}, which is gone. Name the checkpoint itself."
+            )
+        return Run.at(Path(tested)).checkpoint
+    inside = sorted(str(it.relative_to(folder)) for it in (*folder.glob("*.ckpt"), *folder.glob(f"*/{LAST}")))
+    raise UserError(
+        f"{folder} is not the folder of one run."
+        + (
+            f" Which of these is meant: {listed([it.removesuffix(f'/{LAST}') for it in inside])}?"
+            if inside
+            else ""
+        )
+    )
+
+
+def _best_before(last: Path) -> Path:
+    """A resumed run's best model may lie in the folder of an earlier attempt."""
+    states = load(last).get("callbacks", {}).values()
+    if not (best := next(filter(None, (state.get("best_model_path") for state in states)), None)):
+        return last
+    written = Path(best)
+    # The folders may have moved since.
+    for path in (
+        last.with_name(written.name),
+        last.resolve().parent.with_name(written.parent.name) / written.name,
+        written,
+    ):
+        if path.is_file():
+            return path
+    raise UserError(f"The run's best model, {written}, is gone. Name {last} to use its last epoch.")

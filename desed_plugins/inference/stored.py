@@ -1,0 +1,137 @@
+"""What a checkpoint of either kind of host says about its model, in one form."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from desed_plugins.builtin.config import Features
+from desed_plugins.core.batch import Geometry
+from desed_plugins.data.classes import DESED_CLASSES, MAESTRO_CLASSES
+from desed_plugins.errors import UserError
+from desed_plugins.hosts.stamp import STAMP_FORMAT, STAMP_KEY, Stamp
+from desed_plugins.inference.answers import Answers
+from desed_plugins.inference.runs import FDY_SED_BEST, LAST, load
+from desed_plugins.messages import say
+from desed_plugins.settings import read_yaml
+
+Weights = Mapping[str, Tensor]
+FDY_SED_NETWORKS = {"student": "net", "teacher": "ema_net"}
+STOCK_CLASSES = {len(it): it for it in (DESED_CLASSES, DESED_CLASSES + MAESTRO_CLASSES)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stored:
+    path: Path
+    is_fdy_sed: bool
+    weights: Weights
+    stamp: Stamp
+    """Empty for a checkpoint of a plain host."""
+    stamped_weights: Weights | None
+    """The student's, when the stamp's fingerprint was taken."""
+    classes: list[str]
+    geometry: Geometry
+    feats: Features
+    net: Mapping[str, Any]
+    """In the host's own keys."""
+    scaler: Mapping[str, Any]
+    """The config's section, and a fitted scaler's `mean` and `mean_squared`."""
+    median_frames: int | list[int]
+    weak_decoding: int = 0
+    """FDY-SED's `decode_weak_test`."""
+
+
+def read_stored(path: Path, role: str, answers: Answers) -> Stored:
+    content = load(path)
+    if not isinstance(content, dict) or not content.keys() & {"state_dict", "fdy_sed_format", "dense.weight"}:
+        raise UserError(f"{path} is not a checkpoint of DESED_task, FDY-SED or the embedded trainer.")
+    try:
+        return (_of_lightning if "state_dict" in content else _of_fdy_sed)(path, content, role, answers)
+    except KeyError as missing:
+        raise UserError(
+            f"The config of {path} has no key {missing}. Is it the one it was trained with?"
+        ) from None
+
+
+def _of_lightning(path: Path, content: Mapping[str, Any], role: str, answers: Answers) -> Stored:
+    config = content.get("hyper_parameters") or _asked_config(path, answers)
+    stamp, data, net = readable_stamp(content.get(STAMP_KEY) or {}), config["data"], config["net"]
+
+    def part(name: str) -> Weights:
+        weights = content["state_dict"].items()
+        return {key.removeprefix(f"{name}."): it for key, it in weights if key.startswith(f"{name}.")}
+
+    feats = _features(config["feats"], path)
+    return Stored(
+        path=path,
+        is_fdy_sed=False,
+        weights=part(f"sed_{role}"),
+        stamp=stamp,
+        stamped_weights=part("sed_student"),
+        classes=_classes(path, stamp, config, net["nclass"], answers),
+        geometry=_geometry(data["fs"], data, feats),
+        feats=feats,
+        net=net,
+        scaler={**config["scaler"], **part("scaler")},
+        median_frames=net.get("median_filter") or config["training"]["median_window"],
+    )
+
+
+def _of_fdy_sed(path: Path, content: Mapping[str, Any], role: str, answers: Answers) -> Stored:
+    """Its best weights are bare. The config and the stamp are in the files beside them."""
+    if "fdy_sed_format" in content:
+        last, weights = content, content[FDY_SED_NETWORKS[role]]
+    else:
+        is_in_its_run = path.name in FDY_SED_BEST.values()
+        last = load(path.with_name(LAST)) if is_in_its_run and path.with_name(LAST).exists() else {}
+        weights = load(path.with_name(FDY_SED_BEST[role])) if is_in_its_run and role == "teacher" else content
+    beside = path.with_name("config.yaml")
+    config = read_yaml(beside) if beside.exists() and not answers.config else _asked_config(path, answers)
+    stamp, feature, training = readable_stamp(last.get(STAMP_KEY, {})), config["feature"], config["training"]
+    feats = _features(feature, path)
+    return Stored(
+        path=path,
+        is_fdy_sed=True,
+        weights=weights,
+        stamp=stamp,
+        stamped_weights=last.get("net"),
+        classes=_classes(path, stamp, config, config["CRNN"]["n_class"], answers),
+        geometry=_geometry(feature["sr"], feature, feats),
+        feats=feats,
+        net=config["CRNN"],
+        scaler=config["scaler"],
+        median_frames=training["median_window"],
+        weak_decoding=training["decode_weak_test"],
+    )
+
+
+def readable_stamp(stamp: Stamp) -> Stamp:
+    if stamp.get("format", 0) > STAMP_FORMAT:
+        raise UserError(f"The checkpoint has format {stamp['format']}. Upgrade desed-plugins to open it.")
+    return stamp
+
+
+def _asked_config(path: Path, answers: Answers) -> dict[str, Any]:
+    if answers.config is None:
+        raise UserError(f"{path} holds no config. Which one was it trained with? Give it with --config.")
+    return read_yaml(answers.config)
+
+
+def _features(section: Mapping[str, Any], path: Path) -> Features:
+    return Features.parse({key: it for key, it in section.items() if key in Features.model_fields}, str(path))
+
+
+def _geometry(sample_rate: int, section: Mapping[str, Any], feats: Features) -> Geometry:
+    n_samples = round(section["audio_max_len"] * sample_rate)
+    return Geometry(sample_rate, n_samples, feats.hop_length, section["net_subsample"], feats.n_mels)
+
+
+def _classes(path: Path, stamp: Stamp, config: Mapping[str, Any], n: int, answers: Answers) -> list[str]:
+    classes = stamp.get("classes") or answers.classes or config.get("classes") or ()
+    if not classes and (classes := STOCK_CLASSES.get(n, ())):
+        say(f"{path} names no classes, so they are the host's own {n}. If you changed them, give --classes.")
+    if len(set(classes)) != n or len(classes) != n:
+        raise UserError(f"Which {n} classes has {path}? Give them in the network's order with --classes.")
+    return list(classes)
