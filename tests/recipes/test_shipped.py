@@ -70,7 +70,7 @@ def test_every_variant_can_be_planned_and_equal_models_are_trained_once(tiny, tm
 @pytest.mark.parametrize(
     ("available", "tested"),
     [
-        (["test", "mismatch"], ["test", "mismatch"]),
+        (["test", "mismatch"], ["mismatch", "test"]),
         (["validation", "public_eval"], ["public_eval"]),
         (["validation", "mismatch", "public_eval"], ["public_eval", "mismatch"]),
     ],

@@ -51,7 +51,7 @@ def draw_from_config(
         notes.append("MAESTRO's clips are not shown.")
     if config.get("pretrained"):
         notes.append("The stored embeddings are not shown. In training they follow the sound.")
-    return Material(splits, classes, geometry_of(timing, feats), feats, notes)
+    return Material(splits, classes, geometry_of(timing, feats), feats, notes, is_fdy_sed_config(config))
 
 
 def _front_end(config: Mapping[str, Any], where: str) -> tuple[Data, Features]:

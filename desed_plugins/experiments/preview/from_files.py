@@ -60,7 +60,9 @@ def draw_from_files(
 
 
 def _audio_under(folder: Path) -> list[Path]:
-    if not (found := [path for inner in sorted(folder.glob("**/")) for path in list_audio(inner)]):
+    every = sorted(folder.glob("**/"))
+    visible = (it for it in every if not any(part.startswith(".") for part in it.relative_to(folder).parts))
+    if not (found := [path for inner in visible for path in list_audio(inner)]):
         raise UserError(f"{folder} holds no audio in a format that is read.")
     return found
 

@@ -1,9 +1,8 @@
 """`desed-plugins preview` as a function."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,11 +17,12 @@ from desed_plugins.experiments.preview.material import Material, read_batch
 from desed_plugins.experiments.preview.notes import outcomes
 from desed_plugins.experiments.preview.page import PAGE, write_page
 from desed_plugins.experiments.preview.staging import busiest_step, staged, untrained_host
-from desed_plugins.files import atomic_folder, check_unused
+from desed_plugins.experiments.preview.trained import for_model, mask_maestro, stored_embeddings
+from desed_plugins.files import atomic_folder
+from desed_plugins.inference.answers import Answers
+from desed_plugins.inference.model import load_model
 from desed_plugins.plugins.bds import BackgroundDomainSwitch
 from desed_plugins.settings import is_yaml, read_yaml
-
-Model = Any
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,15 @@ class Preview:
 
 def run_preview(
     sources: Sequence[Path],
+    labels: Sequence[Path],
     request: PluginRequest,
+    checkpoint: Path | None,
+    answers: Answers,
+    n_clips: int,
+    seed: int,
     out: Path,
-    labels: Sequence[Path] = (),
-    model: Model | None = None,
-    n_clips: int = 3,
-    seed: int = 0,
 ) -> Preview:
     """`sources` is one config, or audio files and folders."""
-    check_unused(out)
     is_config = any(map(is_yaml, sources))
     if is_config and (len(sources) > 1 or labels):
         raise UserError("Give one config, or else audio files and folders with their --labels.")
@@ -51,19 +51,19 @@ def run_preview(
     if not (plugins := PluginSet(request.resolve(config.get("plugins")))).plugins:
         raise UserError("No plugin is on, so there is nothing to show. Give --plugins, such as rct,bds.")
 
-    rng = np.random.default_rng(seed)
+    rng, is_trained = np.random.default_rng(seed), checkpoint is not None
     if is_config:
-        needs_donors = not model and any(
-            type(it) is BackgroundDomainSwitch for it in plugins.plugins.values()
-        )
-        material = draw_from_config(config, str(sources[0]), n_clips, rng, with_labelled_real=needs_donors)
+        has_bds = any(isinstance(it, BackgroundDomainSwitch) for it in plugins.plugins.values())
+        material = draw_from_config(config, str(sources[0]), n_clips, rng, has_bds and not is_trained)
     else:
         material = draw_from_files(sources, labels, n_clips, rng)
-    material = _for_model(material, model) if model else material
-    host = model.host if model else untrained_host(material)
-    batch = read_batch(material.splits, material.classes, material.geometry)
+    model = load_model(checkpoint, answers) if checkpoint else None
+    material = for_model(material, model) if model else material
+    host, batch = model.host if model else untrained_host(material), read_batch(material)
+    if model and model.uses_embeddings:
+        batch.embeddings = stored_embeddings(material, model, config, answers.embeddings)
+        mask_maestro(model, config)
 
-    is_trained = model is not None
     changes = busiest_step(staged(plugins.plugins, is_trained), host, batch, material.names, seed)
     result = Preview(out / PAGE, outcomes(plugins, changes, batch, is_trained), _notes(material))
     with atomic_folder(out) as folder:
@@ -71,18 +71,11 @@ def run_preview(
     return result
 
 
-def _for_model(material: Material, model: Model) -> Material:
-    """The student needs the clips as it was trained on them."""
-    if set(material.classes) <= set(model.classes):
-        return replace(material, geometry=model.host.geometry, classes=model.classes)
-    unknown = [name for name in material.classes if name not in model.classes]
-    note = f"The checkpoint does not know {listed(unknown)}, and may take them for background."
-    return replace(material, geometry=model.host.geometry, notes=[*material.notes, note])
-
-
 def _notes(material: Material) -> list[str]:
     clip_s = material.geometry.duration_s
     long = [
         clip for split in material.splits for clip, it in split.durations_s.items() if it > OVERRUN * clip_s
     ]
-    return material.notes + [f"Only the first {clip_s:g} s are shown of {listed(long)}."] * bool(long)
+    notes = [f"Only the first {clip_s:g} s are shown of {listed(long)}."] if long else []
+    notes += ["Each clip is scaled to a peak of 1, as FDY-SED reads it."] if material.at_full_scale else []
+    return material.notes + notes
