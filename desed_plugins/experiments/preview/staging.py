@@ -54,6 +54,8 @@ def visible(plugins: PluginSet) -> list[str]:
 
 
 def staged(plugins: Mapping[str, Plugin], is_trained: bool) -> dict[str, Plugin]:
+    """Occasional plugins always act, and bds asks no untrained student."""
+
     def stand_in(plugin: Plugin) -> Plugin:
         if type(plugin) is BackgroundDomainSwitch and not is_trained:
             return _ByLabelsAlone(**plugin.model_dump())
@@ -70,18 +72,21 @@ def busiest_step(
     host = replace(host, groups=batch.groups, n_epochs=N_EPOCHS, seed=seed)
     # Whether bds acts does not depend on its draws.
     wanted = {name for name in visible(pipeline) if not isinstance(plugins[name], BackgroundDomainSwitch)}
-    steps = []
+    busiest: list[Change] = []
     with host.patches:
+        # On a few clips threads gain little, and beside a training they take several times as long.
+        host.patches.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)
         _set_up(pipeline, host)
         for batch_index in range(MAX_STEPS):
-            steps.append(changes_in(trace(plugins, host, batch, batch_index), names))
-            steps = [max(steps, key=lambda changes: len(acting(changes)))]
-            if wanted <= acting(steps[0]):
+            changes = changes_in(trace(plugins, host, batch, batch_index), names)
+            busiest = max(busiest or changes, changes, key=lambda it: len(_acting(it)))
+            if wanted <= _acting(busiest):
                 break
-    return steps[0]
+    return busiest
 
 
-def acting(changes: Sequence[Change]) -> set[str]:
+def _acting(changes: Sequence[Change]) -> set[str]:
     return {change.plugin for change in changes if change.after}
 
 
