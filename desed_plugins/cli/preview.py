@@ -8,6 +8,7 @@ import typer
 
 from desed_plugins.cli import options as flags
 from desed_plugins.files import check_unused
+from desed_plugins.messages import say
 
 
 def preview(
@@ -47,6 +48,8 @@ def preview(
     request = PluginRequest.from_flags(plugins, assignments)
     answers = Answers.parse(flags.given(context, Answers), "preview")
     result = run_preview(sources, labels or (), request, checkpoint, answers, clips, seed, out)
+    for note in result.notes:
+        say(note)
     for plugin, outcome in result.outcomes.items():
         print(f"{plugin}: {outcome}")
-    print(*result.notes, f"Open {result.page}", sep="\n")
+    print(f"Open {result.page}")

@@ -90,7 +90,7 @@ def test_sound_and_labels_roll_by_the_time_that_is_stated(clips, tmp_path, drawn
     ((before, after),) = drawn.values()
     assert before.labels.nonzero().tolist() == [[1, frame] for frame in range(8, 16)]
     np.testing.assert_array_equal(after.labels, np.roll(before.labels, round(float(seconds) / 0.064), axis=1))
-    assert "hard_mixupChanged no clip here. A clip that is alone" in page.text
+    assert "hard_mixupChanged no clip here. If it mixes clips" in page.text
 
 
 @pytest.mark.parametrize("plugins", ["bds", "bds,hard_mixup"])
@@ -174,6 +174,14 @@ def test_tags_are_tags_and_names_stay_text(clips, tmp_path):
     assert page.clips == [name]
     assert f"Tags: {tag}, Dog" in page.text
     assert {tag for tag, _ in page.tags}.isdisjoint("bi")
+
+
+def test_silence_and_a_table_without_any_event(clips, tmp_path, drawn):
+    soundfile.write(clips / "c.wav", np.zeros(5), 44100)
+    (tmp_path / "labels.tsv").write_text("filename,onset,offset,event_label\na.wav,,,\n")
+    page = preview(clips, "--labels", tmp_path / "labels.tsv", "--plugins", "rct,bds", out=tmp_path / "out")
+    assert "bdsChanged no clip here." in page.text
+    assert drawn["01-a/1-bds.png"][0].marks["background"].all()
 
 
 def test_only_a_few_clips_are_opened_and_missing_ones_are_passed_over(tiny, tmp_path, monkeypatch, drawn):

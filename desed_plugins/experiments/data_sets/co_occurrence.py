@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from matplotlib import rc_context
 from matplotlib.figure import Figure
+
+from desed_plugins.experiments.plotting import plain_text, shortened
 
 MAX_ANNOTATED_CLASSES = 16
 MAX_NAMED_CLASSES = 60
-MAX_NAME_LENGTH = 28
 
 
 def co_occurrence(events: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
@@ -24,10 +24,9 @@ def draw_co_occurrence(sets: Mapping[str, pd.DataFrame], path: Path) -> None:
     """A panel for each set's `co_occurrence`, as shares of the row's clips, on one colour scale."""
     shares = {title: _shares(counts.to_numpy()) for title, counts in sets.items()}
     top = max(1.0, *(np.nan_to_num(share).max() for share in shares.values()))
-    names = [_shortened(name) for name in next(iter(sets.values())).index]
+    names = [shortened(name) for name in next(iter(sets.values())).index]
     side = min(12, 4 + 0.25 * len(names))
-    # Class names are the user's text, even with a dollar sign in them.
-    with rc_context({"text.parse_math": False}):
+    with plain_text():
         figure = Figure(figsize=(side * len(sets) + 1.5, side), layout="compressed")
         panels = figure.subplots(1, len(sets), sharey=True, squeeze=False)[0]
         for axes, (title, share) in zip(panels, shares.items(), strict=True):
@@ -52,7 +51,3 @@ def _shares(counts: np.ndarray) -> np.ndarray:
     shares = 100 * counts / n_clips[:, None]
     np.fill_diagonal(shares, np.nan)
     return shares
-
-
-def _shortened(name: str) -> str:
-    return name if len(name) <= MAX_NAME_LENGTH else name[: MAX_NAME_LENGTH - 1] + "…"

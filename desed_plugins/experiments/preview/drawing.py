@@ -2,10 +2,8 @@
 
 import math
 import textwrap
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,14 +14,12 @@ from matplotlib.figure import Figure
 
 from desed_plugins.builtin.features import decibels
 from desed_plugins.core.batch import Geometry, Supervision
+from desed_plugins.experiments.plotting import plain_text, shortened
 from desed_plugins.experiments.preview.changes import BACKGROUND, SWITCHED, Sound
 
 LABEL_COLOUR, MARK_COLOURS = "#2171b5", {BACKGROUND: "#41ab5d", SWITCHED: "#f16913"}
 # In inches. The layout is fixed, so that all pictures of a page line up, and its players under them.
 WIDTH, MARGIN, GAP, TITLE, MEL, LANE, TIME_AXIS = 11.0, 2.0, 0.4, 0.32, 1.6, 0.19, 0.3
-MAX_NAME_LENGTH = 26
-# Class names are the user's text, even with a dollar sign in them.
-STYLE: Any = {"text.parse_math": False, "text.usetex": False, "font.size": 9, "axes.titlesize": 10}
 
 
 def draw_sounds(
@@ -37,12 +33,10 @@ def draw_sounds(
     active = torch.stack([sound.labels for sound in sounds.values()]).amax(dim=(0, 2))
     shown = active.nonzero().flatten().tolist() if supervision is Supervision.STRONG else []
     marks = [mark for mark in MARK_COLOURS if any(mark in sound.marks for sound in sounds.values())]
-    lanes = [_shortened(classes[index]) for index in shown] + marks
+    lanes = [shortened(classes[index]) for index in shown] + marks
     mels = decibels(torch.stack([sound.mel for sound in sounds.values()])).numpy()
 
-    with rc_context(STYLE), warnings.catch_warnings():
-        # The page has the names as text too.
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    with plain_text(), rc_context({"font.size": 9, "axes.titlesize": 10}):
         figure, panels = _lay_out(len(sounds), lanes)
         for axes, (title, sound), mel in zip(panels, sounds.items(), mels, strict=True):
             axes.set_title(title, loc="left", y=1)
@@ -99,7 +93,3 @@ def _draw_lanes(axes: Axes, sound: Sound, shown: list[int], marks: Sequence[str]
 def _draw_tags(axes: Axes, tags: str) -> None:
     box = {"boxstyle": "round", "facecolor": "white", "edgecolor": LABEL_COLOUR}
     axes.text(0.02, 0.95, textwrap.fill(tags, 55, max_lines=3), va="top", transform=axes.transAxes, bbox=box)
-
-
-def _shortened(name: str) -> str:
-    return name if len(name) <= MAX_NAME_LENGTH else f"{name[: MAX_NAME_LENGTH - 1]}…"

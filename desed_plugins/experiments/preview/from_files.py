@@ -56,7 +56,8 @@ def draw_from_files(
     longest_s = max(seconds for split in splits for seconds in split.durations_s.values())
     timing, feats = Data(audio_max_len=min(math.ceil(longest_s), Data().audio_max_len)), Features()
     notes = [f"These clips were passed over: {listed(unusable)}"] if unusable else []
-    return Material(splits, classes, geometry_of(timing, feats), feats, notes)
+    # Plugins count on at least one class.
+    return Material(splits, classes or [""], geometry_of(timing, feats), feats, notes)
 
 
 def _audio_under(folder: Path) -> list[Path]:

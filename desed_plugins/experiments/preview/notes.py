@@ -28,7 +28,7 @@ def outcomes(plugins: PluginSet, changes: Sequence[Change], batch: Batch, is_tra
         if isinstance(plugin, BackgroundDomainSwitch):
             parts += _on_backgrounds(own, batch, is_trained)
         elif not n_changed and all(group.size == 1 for group in batch.groups):
-            parts.append("A clip that is alone in its group has none to be mixed with.")
+            parts.append("If it mixes clips, it needs two of one kind.")
         if isinstance(plugin, Occasional) and plugin.probability < 1:
             parts.append(f"In training it acts in {plugin.probability:.0%} of the steps.")
         said[name] = " ".join(parts + [f"It also {unseen}."] * bool(unseen))

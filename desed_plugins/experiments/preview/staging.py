@@ -41,7 +41,7 @@ def untrained_host(material: Material) -> Host:
     def refuse(*_: object) -> NoReturn:
         raise UserError("A plugin asks the student about the clips. Give a trained one with --checkpoint.")
 
-    student = CRNN(Network(nclass=max(1, len(material.classes))))
+    student = CRNN(Network(nclass=len(material.classes)))
     student.register_forward_pre_hook(refuse)
     return Host(
         geometry=material.geometry, groups=(), n_epochs=0, mel=AmplitudeMel(material.feats), student=student

@@ -23,7 +23,7 @@ def for_model(material: Material, model: Model) -> Material:
     material = replace(
         material, geometry=stored.geometry, feats=stored.feats, at_full_scale=stored.is_fdy_sed
     )
-    if unknown := [name for name in material.classes if name not in model.classes]:
+    if unknown := [name for name in material.classes if name and name not in model.classes]:
         note = f"The checkpoint does not know {listed(unknown)}, and may take them for background."
         return replace(material, notes=[*material.notes, note])
     return replace(material, classes=model.classes)
