@@ -7,13 +7,12 @@ from typing import Annotated
 import typer
 
 from desed_plugins import __version__
-from desed_plugins.cli import data, recipe
+from desed_plugins.cli import data, recipe, submit
 from desed_plugins.cli.doctor import doctor
 from desed_plugins.cli.options import Assignments, Plugins
 from desed_plugins.cli.predict import predict
 from desed_plugins.cli.preview import preview
 from desed_plugins.cli.score import score
-from desed_plugins.cli.submit import submit
 from desed_plugins.errors import EXIT_CODE, UserError
 from desed_plugins.messages import say
 
@@ -108,7 +107,7 @@ def demo(
 app.command()(preview)
 app.command()(predict)
 app.command()(score)
-app.command()(submit)
+app.add_typer(submit.app, name="submit")
 app.add_typer(recipe.app, name="recipe")
 app.command()(recipe.check)
 

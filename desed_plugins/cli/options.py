@@ -13,6 +13,7 @@ Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="PLUGIN.OPTION=VALUE", help="Set an option. Repeatable.")
 ]
 
+OneGpu = Annotated[int | None, typer.Option(min=0, max=1, help="Default: 1 if there is one.")]
 
 # The answers to what a checkpoint may not say.
 TrainedConfig = Annotated[Path | None, typer.Option("--config", help="If asked: the config that trained it.")]

@@ -31,7 +31,7 @@ def predict(
     ] = None,
     assignments: flags.Assignments = None,
     skip_missing: Annotated[bool, typer.Option("--skip-missing", help="Leave out unreadable files.")] = False,
-    gpus: Annotated[int | None, typer.Option(help="0 or 1. Default: 1 if there is one.")] = None,
+    gpus: flags.OneGpu = None,
     config: flags.TrainedConfig = None,
     scaling: flags.Scaling = None,
     scale_with: flags.ScaleWith = None,

@@ -23,7 +23,14 @@ def fingerprint(host: Host, net: Mapping[str, Any]) -> list[float]:
     sweep = np.sin(np.pi / 2 * len(position) * position**2) * (position % 0.4 < 0.2)
     audio = (0.3 * sweep + 0.03 * noise(len(position))) * (position < 0.9)
     batch = Batch.of(torch.tensor(audio[None], dtype=torch.float32, device=device), torch.empty(1), ())
-    if net.get("use_embeddings"):
-        frames = [] if net.get("embedding_type", "global") == "global" else [N_EMBEDDING_FRAMES]
-        batch.embeddings = torch.tensor(noise([1, net["embedding_size"], *frames])).to(batch.audio)
+    if shape := embedding_shape(net):
+        batch.embeddings = torch.tensor(noise(shape)).to(batch.audio)
     return host.frame_scores(batch, slice(None))[0].float().logit(eps=1e-4).mean(dim=-1).tolist()
+
+
+def embedding_shape(net: Mapping[str, Any]) -> list[int] | None:
+    """For one clip, with as many frames as BEATs gives."""
+    if not net.get("use_embeddings"):
+        return None
+    frames = [] if net.get("embedding_type", "global") == "global" else [N_EMBEDDING_FRAMES]
+    return [1, net["embedding_size"], *frames]

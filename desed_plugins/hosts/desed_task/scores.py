@@ -1,4 +1,4 @@
-"""The PSDS figures that a host logged in its test stage, each with its convention."""
+"""The figures that a host logged in its test stage, each with its convention."""
 
 from typing import Any
 
@@ -16,6 +16,7 @@ SED_SCORES_EVAL = (
     ("psds1_sed_scores_eval", "psds2_sed_scores_eval"),
     ("psds1/sed_scores_eval", "psds2/sed_scores_eval"),
 )
+MAESTRO_MPAUC = "segment_mpauc/sed_scores_eval"
 
 
 def logged_scores(trainer: Any) -> list[dict[str, Any]]:
@@ -29,6 +30,7 @@ def logged_scores(trainer: Any) -> list[dict[str, Any]]:
             "psds2": float(metrics[f"test/{model}/{names[1]}"]),
             "whole_test_set": whole_set,
         }
+        | ({"mpauc": float(metrics[key])} if (key := f"test/{model}/{MAESTRO_MPAUC}") in metrics else {})
         for model in ("student", "teacher")
         for names in (OURS, *PSDS_EVAL, *SED_SCORES_EVAL)
         if all(f"test/{model}/{name}" in metrics for name in names)

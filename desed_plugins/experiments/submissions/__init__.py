@@ -1,0 +1,1 @@
+"""Packages for the DCASE challenge, built from finished runs and checked against its rules."""

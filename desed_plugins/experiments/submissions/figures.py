@@ -1,0 +1,67 @@
+"""What the records of a system's runs say. A figure that one of them lacks is None."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from desed_plugins.experiments.submissions.years import Year
+from desed_plugins.inference.runs import Run, read_record
+
+Record = Mapping[str, Any]
+RECORD_KEYS = {"desed.PSDS1": "psds1", "desed.PSDS2": "psds2", "maestro.mPAUC": "mpauc"}
+STAGES = {"training": "train", "devtest": "test"}
+
+
+def devtest_score(run: Run, model: str, year: Year) -> Record:
+    """That of the model and the post-processing which are submitted, by the year's scorer if there is one."""
+    scores = [
+        score
+        for score in run.record.get("scores", ())
+        if score["model"] == model
+        and score["whole_test_set"]
+        and score.get("post_processed", False) == bool(run.editors(model))
+    ]
+    return max(scores, key=lambda score: score["convention"] == year.convention, default={})
+
+
+def devtest_results(scores: Sequence[Record], year: Year) -> dict[str, Any]:
+    """Means over the runs."""
+    results: dict[str, Any] = {}
+    for figure in year.figures:
+        data_set, name = figure.split(".")
+        each = [score.get(RECORD_KEYS[figure]) for score in scores]
+        results.setdefault(data_set, {}).update({name: mean(each), f"{name}_by_run": each})
+    conventions = sorted({score["convention"] for score in scores if score})
+    results["desed"]["convention"] = ", ".join(conventions) or None
+    return results
+
+
+def energy(by_run: Sequence[Mapping[str, Sequence[Record]]]) -> dict[str, Any]:
+    """Means over the runs, each given as the records of each stage: one for each model that it averages."""
+    stages, kwh, estimated = STAGES | {"evaluation": "evaluation"}, {}, set()
+    for name in (name for name in stages if name in by_run[0]):
+        stage = stages[name]
+        totals = [_total(it.get("energy_kwh", {}).get(stage) for it in run[name]) for run in by_run]
+        kwh[name] = mean(totals)
+        for record in (it for run in by_run for it in run[name] if stage in it.get("energy_kwh", {})):
+            estimated.update(record.get("energy_estimated", {}).get(stage, ["unknown"]))
+    return {"unit": "kWh"} | kwh | {"estimated": sorted(estimated)}
+
+
+def stage_records(members: Sequence[Run]) -> dict[str, list[Record]]:
+    return {"training": list(map(_training_record, members)), "devtest": [run.record for run in members]}
+
+
+def mean(values: Sequence[float | None]) -> float | None:
+    total = _total(values)
+    return None if total is None else float(f"{total / len(values):.6g}")
+
+
+def _total(values: Iterable[float | None]) -> float | None:
+    values = list(values)
+    return None if None in values else sum(filter(None, values))
+
+
+def _training_record(run: Run) -> Record:
+    """A run that only tested has it beside its checkpoint. That of an unfinished attempt would be too low."""
+    record = run.record if "train" in run.record.get("time_s", {}) else read_record(run.checkpoint.parent)
+    return record if record.get("status") in ("trained", "finished") else {}

@@ -1,0 +1,82 @@
+"""A system's `.meta.yaml`: what it must hold, and writing it so that the organisers read it whole."""
+
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from desed_plugins.data.findings import Findings
+from desed_plugins.experiments.submissions.years import Year
+
+ENERGY = "system.complexity.energy_consumption"
+TYPES: dict[str, tuple[Any, str]] = {
+    "submission.label": (str, "text"),
+    "submission.name": (str, "text"),
+    "submission.abbreviation": (str, "text"),
+    "system.description.input_sampling_rate": (int | float, "a number"),
+    "system.description.acoustic_features": (str | list, "text or a list"),
+    "system.complexity.total_parameters": (int, "a whole number"),
+}
+WANTED = (
+    "system.source_code",
+    "system.complexity.MACs",
+    f"{ENERGY}.training",
+    f"{ENERGY}.devtest",
+    "system.complexity.baseline_energy_consumption",
+)
+
+
+def inspect_metadata(metadata: Mapping[str, Any], year: Year, findings: Findings) -> None:
+    """Errors for what the organisers refuse, and notes for what they ask for."""
+    figures = {f"results.devtest.{name}": (float, "a number from 0 to 1") for name in year.figures}
+    for key, (kind, described) in (TYPES | figures).items():
+        if (value := _at(metadata, key)) in (None, ""):
+            findings.errors.append(f"{key} is missing.")
+        elif not isinstance(value, kind) or (key in figures and not 0 <= value <= 1):
+            findings.errors.append(f"{key} is {value!r}. It must be {described}.")
+        elif key.startswith("submission") and "baseline" in str(value).lower():
+            findings.errors.append(f"{key} must not contain 'baseline'.")
+    findings.errors += _author_problems(_at(metadata, "submission.authors"))
+    if isinstance(system := metadata.get("system"), Mapping) and "source_code" not in system:
+        findings.errors.append("system.source_code must be there, even if it is null.")
+    findings.notes += [f"{key} is missing." for key in WANTED if _at(metadata, key) is None]
+    if estimated := _at(metadata, f"{ENERGY}.estimated"):
+        findings.notes.append(f"The energy is an estimate, not a measurement, for: {', '.join(estimated)}.")
+
+
+def write_metadata(metadata: Mapping[str, Any], path: Path) -> None:
+    """The organisers' validator cuts each line at a #, even within quotes."""
+    text = yaml.dump(dict(metadata), Dumper=_Quoting, sort_keys=False, allow_unicode=True, width=math.inf)
+    path.write_text(text.replace("#", r"\x23"), encoding="utf-8")
+
+
+class _Quoting(yaml.SafeDumper):
+    """Escapes count only within double quotes."""
+
+
+_Quoting.add_representer(
+    str,
+    lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, '"' if "#" in text else None),
+)
+
+
+def _author_problems(authors: Any) -> Iterator[str]:
+    if not authors or not isinstance(authors, list) or not all(isinstance(it, Mapping) for it in authors):
+        yield "submission.authors is missing."
+        return
+    for number, author in enumerate(authors, start=1):
+        yield from (
+            f"The {key} of author {number} is missing."
+            for key in ("firstname", "lastname")
+            if not author.get(key)
+        )
+    if (n_corresponding := sum(bool(author.get("corresponding")) for author in authors)) != 1:
+        yield f"One author must be corresponding, not {n_corresponding}."
+
+
+def _at(values: Any, key: str) -> Any:
+    for name in key.split("."):
+        values = values.get(name) if isinstance(values, Mapping) else None
+    return values
