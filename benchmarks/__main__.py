@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import commands, data, functions, scoring, stages, training
+from benchmarks import commands, data, functions, prediction, scoring, stages, training
 from benchmarks.setting import Missing, Setting
 
 TARGETS = {
@@ -26,6 +26,7 @@ TARGETS = {
 SECTIONS = TARGETS | {
     "commands": commands.commands,
     "functions": functions.functions,
+    "predict": prediction.prediction,
     "scoring": scoring.scoring,
     "check": data.check,
     "synth": data.synth,
