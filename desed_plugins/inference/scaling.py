@@ -86,8 +86,8 @@ def _companions(stored: Stored, answers: Answers) -> Mapping[str, Any]:
     if answers.scale_with is None:
         raise UserError(
             f"{stored.path} scales each clip together with the rest of its batch. Which clips shall stand "
-            f"in for those? Give --scale-with FOLDER, such as its test set, or --scale-with {ALONE} for "
-            "batches of one."
+            f"in for those? Give --scale-with FOLDER, such as its test set. --scale-with {ALONE} equals test "
+            "batches of one, which can score far worse."
         )
     if str(answers.scale_with) == ALONE:
         return NO_COMPANIONS

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from desed_plugins.builtin.config import Features
@@ -70,7 +71,7 @@ def _of_lightning(path: Path, content: Mapping[str, Any], role: str, answers: An
         weights=part(f"sed_{role}"),
         stamp=stamp,
         stamped_weights=part("sed_student"),
-        classes=_classes(path, stamp, config, net["nclass"], answers),
+        classes=_classes(path, stamp, config, int(np.sum(net["nclass"])), answers),
         geometry=_geometry(data["fs"], data, feats),
         feats=feats,
         net=net,
