@@ -103,6 +103,11 @@ class Features(Settings):
     f_min: float = Field(0, ge=0)
     f_max: float = Field(8000, gt=0)
 
+    @classmethod
+    def of_host(cls, values: Mapping[str, Any], where: str) -> Self:
+        """A host's section may have keys of its own."""
+        return cls.parse({key: it for key, it in values.items() if key in cls.model_fields}, where)
+
 
 class Config(Settings):
     training: Training = Training()

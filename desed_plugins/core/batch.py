@@ -1,8 +1,9 @@
 """A training batch, as plugins see it on any host."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -18,6 +19,12 @@ class Geometry:
     pooling: int
     """Input frames in one label frame."""
     n_mels: int
+
+    @classmethod
+    def of(cls, sample_rate: int, config: Mapping[str, Any]) -> Self:
+        """From the keys that both hosts have, though in different sections."""
+        n_samples = round(config["audio_max_len"] * sample_rate)
+        return cls(sample_rate, n_samples, config["hop_length"], config["net_subsample"], config["n_mels"])
 
     @property
     def duration_s(self) -> float:

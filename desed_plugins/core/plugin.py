@@ -35,6 +35,8 @@ class Plugin(Settings):
     """Whether its `extra_losses` reads the teacher's predictions."""
     replaces_mixup: ClassVar[bool] = False
     """Whether it blends the clips in place, so that the host's mixup must be off and soft tags must count."""
+    blends_views: ClassVar[bool] = False
+    """Whether its views may have soft tags. A host that cannot train on those then refuses it at once."""
 
     def tuned(self, tuning: Tuning) -> Self:
         """Before `edit_scores`: a copy with the options that are chosen from data, if there are any."""

@@ -17,6 +17,10 @@ class Progress:
     """The factor, up to 1, by which the host scales its own consistency loss."""
 
 
+def warmup_fraction(step: int, n_steps: int) -> float:
+    return min(1.0, step / n_steps) if n_steps else 1.0
+
+
 @dataclass(frozen=True)
 class Step:
     """One plugin's context for one training step."""

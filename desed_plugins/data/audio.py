@@ -23,6 +23,15 @@ def list_audio(folder: Path, suffixes: Collection[str] = AUDIO_SUFFIXES) -> list
     return sorted(files, key=lambda path: path.name)
 
 
+def audio_under(folder: Path, suffixes: Collection[str] = AUDIO_SUFFIXES) -> list[Path]:
+    """Those of `folder` and of the folders in it, at any depth. It is an error if there are none."""
+    every = sorted(folder.glob("**/"))
+    visible = (it for it in every if not any(part.startswith(".") for part in it.relative_to(folder).parts))
+    if not (found := [path for inner in visible for path in list_audio(inner, suffixes)]):
+        raise UserError(f"{folder} holds no audio in a format that is read.")
+    return found
+
+
 def read_mono(path: Path, sample_rate: int) -> np.ndarray:
     """(samples,) float32 at `sample_rate`."""
     with _opened(path) as file:

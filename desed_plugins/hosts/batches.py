@@ -100,7 +100,7 @@ class SoftTags(TorchFunctionMode):
 def refuse_soft_tags(plugins: PluginSet, weak_loss: str) -> None:
     """For a config that names another loss than BCE. Of a script's own edits, only `SoftTags` can tell."""
     by_name = plugins.plugins.items()
-    if names := [name for name, it in by_name if it.replaces_mixup or getattr(it, "blends_views", False)]:
+    if names := [name for name, it in by_name if it.replaces_mixup or it.blends_views]:
         raise UserError(
             f"Weak tags are mixed into soft ones by {listed(names)}, but {weak_loss} would get them rounded "
             "up. Use binary cross-entropy, or hard_mixup."

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from desed_plugins.data.audio import UNREADABLE_SUFFIXES
+from desed_plugins.data.audio import UNREADABLE_SUFFIXES, audio_under
 from desed_plugins.data.clip_names import AUDIO_SUFFIXES, plain
 from desed_plugins.data.probing import AudioFile, Fault, probe_all
 from desed_plugins.errors import UserError, listed
@@ -41,18 +41,8 @@ def find_recordings(given: Sequence[Path], skip_missing: bool) -> dict[str, Audi
 
 
 def _inside(given: Path) -> list[Path]:
-    if not given.is_dir():
-        return [given]
-    suffixes = AUDIO_SUFFIXES | UNREADABLE_SUFFIXES
-    found = [
-        path
-        for path in sorted(given.rglob("*"))
-        if path.suffix.lower() in suffixes
-        and not any(it.startswith(".") for it in path.relative_to(given).parts)
-    ]
-    if not found:
-        raise UserError(f"{given} holds no audio file ({listed(sorted(AUDIO_SUFFIXES))}).")
-    return found
+    """With the files that cannot be read, so that none is passed over in silence."""
+    return audio_under(given, AUDIO_SUFFIXES | UNREADABLE_SUFFIXES) if given.is_dir() else [given]
 
 
 def _namesakes(names: Sequence[str]) -> list[str]:

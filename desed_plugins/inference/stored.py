@@ -64,7 +64,6 @@ def _of_lightning(path: Path, content: Mapping[str, Any], role: str, answers: An
         weights = content["state_dict"].items()
         return {key.removeprefix(f"{name}."): it for key, it in weights if key.startswith(f"{name}.")}
 
-    feats = _features(config["feats"], path)
     return Stored(
         path=path,
         is_fdy_sed=False,
@@ -72,8 +71,8 @@ def _of_lightning(path: Path, content: Mapping[str, Any], role: str, answers: An
         stamp=stamp,
         stamped_weights=part("sed_student"),
         classes=_classes(path, stamp, config, int(np.sum(net["nclass"])), answers),
-        geometry=_geometry(data["fs"], data, feats),
-        feats=feats,
+        geometry=Geometry.of(data["fs"], {**data, **config["feats"]}),
+        feats=Features.of_host(config["feats"], str(path)),
         net=net,
         scaler={**config["scaler"], **part("scaler")},
         median_frames=net.get("median_filter") or config["training"]["median_window"],
@@ -91,7 +90,6 @@ def _of_fdy_sed(path: Path, content: Mapping[str, Any], role: str, answers: Answ
     beside = path.with_name("config.yaml")
     config = read_yaml(beside) if beside.exists() and not answers.config else _asked_config(path, answers)
     stamp, feature, training = readable_stamp(last.get(STAMP_KEY, {})), config["feature"], config["training"]
-    feats = _features(feature, path)
     return Stored(
         path=path,
         is_fdy_sed=True,
@@ -99,8 +97,8 @@ def _of_fdy_sed(path: Path, content: Mapping[str, Any], role: str, answers: Answ
         stamp=stamp,
         stamped_weights=last.get("net"),
         classes=_classes(path, stamp, config, config["CRNN"]["n_class"], answers),
-        geometry=_geometry(feature["sr"], feature, feats),
-        feats=feats,
+        geometry=Geometry.of(feature["sr"], feature),
+        feats=Features.of_host(feature, str(path)),
         net=config["CRNN"],
         scaler=config["scaler"],
         median_frames=training["median_window"],
@@ -118,15 +116,6 @@ def _asked_config(path: Path, answers: Answers) -> dict[str, Any]:
     if answers.config is None:
         raise UserError(f"{path} holds no config. Which one was it trained with? Give it with --config.")
     return read_yaml(answers.config)
-
-
-def _features(section: Mapping[str, Any], path: Path) -> Features:
-    return Features.parse({key: it for key, it in section.items() if key in Features.model_fields}, str(path))
-
-
-def _geometry(sample_rate: int, section: Mapping[str, Any], feats: Features) -> Geometry:
-    n_samples = round(section["audio_max_len"] * sample_rate)
-    return Geometry(sample_rate, n_samples, feats.hop_length, section["net_subsample"], feats.n_mels)
 
 
 def _classes(path: Path, stamp: Stamp, config: Mapping[str, Any], n: int, answers: Answers) -> list[str]:

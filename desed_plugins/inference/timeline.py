@@ -28,14 +28,14 @@ class Timeline:
 
     def draw(self, title: str, classes: Sequence[str], events: Events, threshold: float, path: Path) -> None:
         # Matplotlib takes a while to import, and most runs draw nothing.
-        from matplotlib import rc_context
         from matplotlib.figure import Figure
+
+        from desed_plugins.plotting import plain_text, shortened
 
         labels = np.sort(np.argsort(-self._peaks.max(axis=0), kind="stable")[:MAX_ROWS])
         duration_s = self._edges_s[-1]
         unit, seconds = ("minutes", 60) if duration_s > 600 else ("seconds", 1)
-        # Names are the user's text, even with a dollar sign in them.
-        with rc_context({"text.parse_math": False}):
+        with plain_text():
             figure = Figure(figsize=(12, 1.2 + 0.4 * len(labels)), layout="constrained")
             axes = figure.subplots()
             for row, label in enumerate(labels):
@@ -47,7 +47,7 @@ class Timeline:
                 spans = np.column_stack([own.onset_s, own.offset_s - own.onset_s]) / seconds
                 axes.broken_barh(spans.tolist(), (floor, 0.14), color="#d94801", lw=0.5)
                 axes.axhline(floor, color="0.8", lw=0.5, zorder=0)
-            axes.set_yticks(range(len(labels)), [classes[label] for label in labels])
+            axes.set_yticks(range(len(labels)), [shortened(classes[label]) for label in labels])
             axes.set(xlim=(0, duration_s / seconds), ylim=(len(labels) - 0.5, -0.5), xlabel=unit)
             some = f", for the {MAX_ROWS} highest classes" if len(classes) > MAX_ROWS else ""
             axes.set_title(f"{title}: scores, and in orange the events above {threshold:g}{some}", loc="left")

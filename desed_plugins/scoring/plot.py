@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Picture
 
 from desed_plugins.files import atomic_path
+from desed_plugins.plotting import plain_text
 from desed_plugins.scoring.psds import Psds
 from desed_plugins.scoring.report import Report
 from desed_plugins.scoring.roc import Curve
@@ -19,8 +19,7 @@ MAX_NAMED_CLASSES = 20
 def plot_psd_roc(report: Report, path: Path) -> None:
     """A panel for each PSDS, with the classes' curves behind the overall one."""
     rocs = {name: figure.roc for name, figure in report.figures.items() if figure.roc}
-    # Class names are the user's, and a dollar sign in one is no formula.
-    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):
+    with plain_text():
         picture = Picture(figsize=(5 * len(rocs) + 2.5, 4.5), layout="constrained")
         for axes, (name, roc) in zip(picture.subplots(1, len(rocs)), rocs.items(), strict=True):
             other = report.against[name].roc if report.against else None

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from desed_plugins.experiments.plotting import plain_text, shortened
+from desed_plugins.plotting import plain_text, shortened
 
 MAX_ANNOTATED_CLASSES = 16
 MAX_NAMED_CLASSES = 60

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 
 from desed_plugins.builtin.features import decibels
 from desed_plugins.core.batch import Geometry, Supervision
-from desed_plugins.experiments.plotting import plain_text, shortened
 from desed_plugins.experiments.preview.changes import BACKGROUND, SWITCHED, Sound
+from desed_plugins.plotting import plain_text, shortened
 
 LABEL_COLOUR, MARK_COLOURS = "#2171b5", {BACKGROUND: "#41ab5d", SWITCHED: "#f16913"}
 # In inches. The layout is fixed, so that all pictures of a page line up, and its players under them.

@@ -58,8 +58,7 @@ def _front_end(config: Mapping[str, Any], where: str) -> tuple[Data, Features]:
     """From the keys that decide the mel and the frames. An edited host may have any others."""
     data = Data.parse(timing_of(config), where)
     given = section(config, "feature" if is_fdy_sed_config(config) else "feats")
-    own = {key: value for key, value in given.items() if key in Features.model_fields}
-    feats = Features.parse({"f_max": data.fs / 2, **own, "sample_rate": data.fs}, where)
+    feats = Features.of_host({"f_max": data.fs / 2, **given, "sample_rate": data.fs}, where)
     if not feats.f_min < feats.f_max:
         raise UserError(f"{where}: f_max must lie above f_min.")
     if data.audio_max_len * data.fs < max(feats.n_window, feats.hop_length * data.net_subsample):

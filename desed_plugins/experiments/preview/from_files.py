@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from desed_plugins.builtin.config import Data, Features
-from desed_plugins.data.audio import list_audio
+from desed_plugins.data.audio import audio_under
 from desed_plugins.data.cells import Sheet, Table, fold
 from desed_plugins.data.clip_names import ClipIndex
 from desed_plugins.data.probing import AudioFile, Fault, probe
@@ -35,7 +35,7 @@ def draw_from_files(
         raise UserError(f"{len(named)} files are named; the limit is {MAX_NAMED}. Name their folder instead.")
     if faults := [f"{path} is {fault}." for path in named if isinstance(fault := probe(path), Fault)]:
         raise UserError("\n".join(faults))
-    listing = list(dict.fromkeys(path for it in sources if it.is_dir() for path in _audio_under(it)))
+    listing = list(dict.fromkeys(path for it in sources if it.is_dir() for path in audio_under(it)))
     paths = list(dict.fromkeys(named + [listing[index] for index in rng.permutation(len(listing))]))
     # Two folders may each have a file of one name.
     n_alike = Counter(path.name for path in paths)
@@ -58,14 +58,6 @@ def draw_from_files(
     notes = [f"These clips were passed over: {listed(unusable)}"] if unusable else []
     # Plugins count on at least one class.
     return Material(splits, classes or [""], geometry_of(timing, feats), feats, notes)
-
-
-def _audio_under(folder: Path) -> list[Path]:
-    every = sorted(folder.glob("**/"))
-    visible = (it for it in every if not any(part.startswith(".") for part in it.relative_to(folder).parts))
-    if not (found := [path for inner in visible for path in list_audio(inner)]):
-        raise UserError(f"{folder} holds no audio in a format that is read.")
-    return found
 
 
 def _usable(clips: Mapping[str, Path], unusable: list[str]) -> Iterator[tuple[str, AudioFile]]:

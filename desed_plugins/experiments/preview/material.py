@@ -31,8 +31,7 @@ class Material:
 
 
 def geometry_of(data: Data, feats: Features) -> Geometry:
-    n_samples = round(data.audio_max_len * data.fs)
-    return Geometry(data.fs, n_samples, feats.hop_length, data.net_subsample, feats.n_mels)
+    return Geometry.of(data.fs, data.model_dump() | feats.model_dump())
 
 
 def read_batch(material: Material) -> Batch:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from desed_plugins.core.batch import Batch, Geometry, lay_out
 from desed_plugins.core.host import Host
-from desed_plugins.core.step import Progress
+from desed_plugins.core.step import Progress, warmup_fraction
 from desed_plugins.errors import UserError
 from desed_plugins.hosts.desed_task.layouts import check_config, layout_of
 
@@ -40,13 +40,7 @@ class LightningHost(Host):
         self.layout = layout_of(module.hparams)
         training, data, feats = (module.hparams[section] for section in CONFIG_KEYS)
         super().__init__(
-            geometry=Geometry(
-                sample_rate=data["fs"],
-                n_samples=round(data["audio_max_len"] * data["fs"]),
-                hop_length=feats["hop_length"],
-                pooling=data["net_subsample"],
-                n_mels=feats["n_mels"],
-            ),
+            geometry=Geometry.of(data["fs"], {**data, **feats}),
             groups=lay_out(zip((it.supervision for it in self.layout), training["batch_size"], strict=True)),
             n_epochs=n_epochs,
             mel=module.mel_spec,
@@ -64,7 +58,7 @@ class LightningHost(Host):
 
     def progress(self, batch_index: int) -> Progress:
         scheduler, epoch = self.module.scheduler["scheduler"], self.module.current_epoch
-        warmed_up = min(1.0, scheduler.step_num / scheduler.rampup_len) if scheduler.rampup_len else 1.0
+        warmed_up = warmup_fraction(scheduler.step_num, scheduler.rampup_len)
         # From there on the 2024 scheduler's factor falls again, but the consistency weight stays.
         decaying = epoch >= self.module.hparams["training"].get("epoch_decay", math.inf)
         return Progress(epoch, batch_index, warmed_up, 1.0 if decaying else scheduler._get_scaling_factor())

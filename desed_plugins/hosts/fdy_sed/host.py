@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from desed_plugins.core.batch import Batch, Geometry, Supervision, lay_out
 from desed_plugins.core.host import Host, eval_mode
-from desed_plugins.core.step import Progress
+from desed_plugins.core.step import Progress, warmup_fraction
 from desed_plugins.data.splits import Split
 from desed_plugins.hosts.final_scoring import VALIDATION
 from desed_plugins.ops.companions import summarise
@@ -21,13 +21,7 @@ class LoopHost(Host):
         self.script = script
         self.train_cfg = train_cfg
         super().__init__(
-            geometry=Geometry(
-                sample_rate=feature["sr"],
-                n_samples=round(feature["audio_max_len"] * feature["sr"]),
-                hop_length=feature["hop_length"],
-                pooling=feature["net_subsample"],
-                n_mels=feature["n_mels"],
-            ),
+            geometry=Geometry.of(feature["sr"], feature),
             groups=lay_out(zip(Supervision, train_cfg["batch_sizes"], strict=True)),
             n_epochs=train_cfg["n_epochs"],
             # A run that only tests gives the network its layers before the script has made these.
@@ -41,7 +35,7 @@ class LoopHost(Host):
 
     def progress(self, batch_index: int) -> Progress:
         scheduler = self.train_cfg["scheduler"]
-        warmed_up = min(1.0, scheduler.step_num / scheduler.rampup_length) if scheduler.rampup_length else 1.0
+        warmed_up = warmup_fraction(scheduler.step_num, scheduler.rampup_length)
         return Progress(self.train_cfg["epoch"], batch_index, warmed_up, scheduler._get_scaling_factor())
 
     def predict(self, batch: Batch, rows: slice) -> Tensor:
