@@ -64,6 +64,7 @@ def _training(setting: Setting) -> Rows:
     config = Path("demo/config.yaml")
     yield "train, the demo's config", "train", config, "--gpus", 0
     yield "train --no-fast, the demo's config", "train", config, "--gpus", 0, "--no-fast"
+    yield "preview, the demo's config", "preview", config, "--plugins", "rct,bds"
     yield "doctor, the 2023 script", "doctor", script_of_2023(), "--conf_file", config
     hosted = ("run", script_of_2023(), "--conf_file", config, "--log_dir", "hosted", "--gpus", 0)
     for plugins in ("fast", "none"):
