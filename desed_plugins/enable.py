@@ -9,10 +9,10 @@ from pathlib import Path
 from types import TracebackType
 
 from desed_plugins.core.selection import PluginRequest
-from desed_plugins.errors import EXIT_CODE, UserError
+from desed_plugins.errors import UserError
+from desed_plugins.exits import clean_exit
 from desed_plugins.hosts import launcher
 from desed_plugins.hosts.adapter import find_adapter
-from desed_plugins.messages import say
 
 
 def _enable() -> None:
@@ -29,22 +29,19 @@ def _enable() -> None:
     def on_exception(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         atexit.unregister(on_exit)
         stack.__exit__(kind, error, trace)
-        if isinstance(error, UserError):
-            say(f"Error: {error}")
-            sys.exit(EXIT_CODE)
         show_traceback(kind, error, trace)
 
     def on_exit() -> None:
         try:
             stack.close()
-        except UserError as error:
-            say(f"Error: {error}")
+        except SystemExit as leaving:
             # An exit handler has no other way to change the exit code.
             sys.stdout.flush()
-            os._exit(EXIT_CODE)
+            os._exit(int(leaving.code or 0))
 
     sys.excepthook = on_exception
     atexit.register(on_exit)
+    stack.enter_context(clean_exit())
     request = PluginRequest.from_flags(flags.plugins, flags.set)
     stack.enter_context(launcher.hosted(find_adapter(Path(script)), request, Path.cwd()))
 

@@ -1,13 +1,22 @@
 """The error that users can fix themselves, and wording shared by its messages."""
 
+import errno
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 EXIT_CODE = 2
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class UserError(Exception):
     """Bad input or set-up. The command line shows its message and no traceback."""
+
+
+def lack_of_space(error: BaseException | None) -> OSError | None:
+    """The full disk, quota or limit on a file's size that led to `error`, if one did."""
+    if error is None or (isinstance(error, OSError) and error.errno in NO_SPACE):
+        return error
+    return lack_of_space(error.__cause__ or error.__context__)
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

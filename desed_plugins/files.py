@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from desed_plugins.errors import UserError
+from desed_plugins.errors import UserError, lack_of_space
 
 MAX_TEXT_MB = 1000
 UNFINISHED = ".unfinished-"
+PROBE_BYTES = 2**16
 
 
 def read_text(path: Path, max_mb: int = MAX_TEXT_MB) -> str:
@@ -77,12 +78,32 @@ def atomic_folder(folder: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """A scratch path that takes the place of `path` once the block has ended well."""
+def atomic_path(path: Path, durable: bool = False) -> Iterator[Path]:
+    """A scratch path that takes the place of `path` once the block has ended well.
+
+    If `durable`, that waits for the disk, so that even a power cut leaves the old content or the new.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         yield scratch
+        if durable:
+            with scratch.open("ab") as file:
+                os.fsync(file.fileno())
         scratch.replace(path)
+    except Exception as error:
+        if cause := lack_of_space(error) or _refusal_to_grow(scratch):
+            raise OSError(cause.errno, cause.strerror, str(path)) from error
+        raise
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _refusal_to_grow(path: Path) -> OSError | None:
+    """Libraries that write from C, such as libsndfile, do not say that the disk is full."""
+    try:
+        with path.open("ab") as file:
+            file.write(bytes(PROBE_BYTES))
+    except OSError as error:
+        return lack_of_space(error)
+    return None

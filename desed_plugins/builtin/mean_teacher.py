@@ -119,8 +119,12 @@ class MeanTeacher(pl.LightningModule):
 
     def train_dataloader(self) -> DataLoader[Item]:
         assert self.data.sampler
+        # Not `current_epoch`, which after a resume is still the checkpoint's when workers fetch ahead.
+        progress: Any = self.trainer.fit_loop.epoch_progress.current
         batches = self.share.batches(
-            self.data.sampler, self.config.training.seed or 0, lambda: self.current_epoch
+            self.data.sampler,
+            self.config.training.seed or 0,
+            lambda: progress.processed,
         )
         return self._loader(self.train_data, batch_sampler=batches)
 

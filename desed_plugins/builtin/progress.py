@@ -12,6 +12,7 @@ LOG_FILE_INTERVAL_S = 15
 class RunProgress(pl.Callback):
     def __init__(self, title: str) -> None:
         self._title = title
+        self._bar = tqdm(disable=True)
 
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         per_epoch = trainer.num_training_batches
@@ -31,4 +32,7 @@ class RunProgress(pl.Callback):
         self._bar.set_postfix(epoch=trainer.current_epoch + 1, validation=validation, refresh=False)
 
     def on_train_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self._bar.close()
+
+    def on_exception(self, *args: Any) -> None:
         self._bar.close()

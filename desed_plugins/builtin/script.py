@@ -2,7 +2,10 @@
 
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +52,27 @@ class Flags:
     def on_gpu(self) -> bool:
         return self.gpus != 0 and self.cpu_processes == 1 and torch.cuda.is_available()
 
-    def check(self) -> None:
+    @property
+    def hardware(self) -> dict[str, Any]:
+        """As the Trainer takes it."""
+        return {
+            "accelerator": "cuda" if self.on_gpu else "cpu",
+            "devices": self.n_devices,
+            "num_nodes": self.nodes,
+            "strategy": "ddp" if self.n_processes > 1 else "auto",
+        }
+
+    @cached_property
+    def share(self) -> Share:
+        """This process's. Only a Trainer knows the ways of torchrun, srun and Lightning's own launcher."""
+        self._check()
+        if self.n_processes == 1:
+            return Share()
+        with _quiet_lightning():
+            trainer = pl.Trainer(barebones=True, **self.hardware)
+        return Share(trainer.global_rank, trainer.world_size)
+
+    def _check(self) -> None:
         if (self.gpus or 0) > (n_gpus := torch.cuda.device_count()):
             raise UserError(f"--gpus {self.gpus}: there {f'are {n_gpus}' if n_gpus else 'is no GPU'}.")
         if self.gpus and self.cpu_processes > 1:
@@ -60,19 +83,12 @@ class Flags:
 
 def train_and_test(config: Config, flags: Flags) -> MeanTeacher:
     """Returns the module, with the weights that were tested. Of several processes, only the first tests."""
-    flags.check()
+    share = flags.share
     data = load_datasets(config, flags.strong_real, test_only=flags.test_from_checkpoint is not None)
-    for chatty in ("pytorch_lightning", "pytorch_lightning.utilities.rank_zero"):
-        logging.getLogger(chatty).setLevel(logging.WARNING)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", PossibleUserWarning)
-        warnings.filterwarnings(
-            "ignore", ".*directory .* exists and is not empty|.*LeafSpec|.*dirpath has changed"
-        )
-        trainer, best = _fitting_trainer(config, flags, validates=data.validation is not None)
-        share = Share(trainer.global_rank, trainer.world_size)
+    with _quiet_lightning():
         _seed(config, rank=0)
         module = MeanTeacher(config, data, share)
+        trainer, best = _fitting_trainer(config, flags, validates=data.validation is not None)
         if share.rank:
             # The same first weights, which the teacher keeps, but dropout and mixup of its own.
             _seed(config, share.rank)
@@ -82,12 +98,24 @@ def train_and_test(config: Config, flags: Flags) -> MeanTeacher:
             torch.distributed.destroy_process_group()
             if share.rank:
                 return module
-            trainer = _trainer(config, flags, trainer.logger, devices=1)
+            trainer = _trainer(config, trainer.logger, accelerator=flags.hardware["accelerator"], devices=1)
         if tested := flags.test_from_checkpoint or best.best_model_path:
             _load_weights(module, Path(tested))
         if data.test:
             trainer.test(module, verbose=False)
     return module
+
+
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
+    for chatty in ("pytorch_lightning", "pytorch_lightning.utilities.rank_zero"):
+        logging.getLogger(chatty).setLevel(logging.WARNING)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PossibleUserWarning)
+        warnings.filterwarnings(
+            "ignore", ".*directory .* exists and is not empty|.*LeafSpec|.*dirpath has changed"
+        )
+        yield
 
 
 def _seed(config: Config, rank: int) -> None:
@@ -107,11 +135,8 @@ def _fitting_trainer(config: Config, flags: Flags, validates: bool) -> tuple[pl.
     progress = [RunProgress(log_dir.name)] if training.enable_progress_bar else []
     trainer = _trainer(
         config,
-        flags,
         logger,
-        devices=flags.n_devices,
-        num_nodes=flags.nodes,
-        strategy="ddp" if flags.n_processes > 1 else "auto",
+        **flags.hardware,
         use_distributed_sampler=False,
         max_epochs=training.n_epochs,
         accumulate_grad_batches=training.accumulate_batches,
@@ -125,10 +150,9 @@ def _fitting_trainer(config: Config, flags: Flags, validates: bool) -> tuple[pl.
     return trainer, best
 
 
-def _trainer(config: Config, flags: Flags, logger: Any, **options: Any) -> pl.Trainer:
+def _trainer(config: Config, logger: Any, **options: Any) -> pl.Trainer:
     precision: Any = MIXED_PRECISIONS.get(str(config.training.precision), config.training.precision)
     return pl.Trainer(
-        accelerator="cuda" if flags.on_gpu else "cpu",
         precision=precision,
         deterministic=config.training.deterministic,
         logger=logger,

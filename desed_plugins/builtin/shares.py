@@ -10,6 +10,7 @@ from torch.utils.data import ConcatDataset, Sampler, Subset
 
 from desed_plugins.builtin.datasets import GroupSampler, Item
 from desed_plugins.errors import UserError
+from desed_plugins.ops.processes import gathered
 
 Collected = TypeVar("Collected")
 
@@ -39,11 +40,7 @@ class Share:
         return Subset(whole, np.array_split(range(len(whole)), self.n_processes)[self.rank].tolist())
 
     def gathered(self, own: list[Collected]) -> list[Collected]:
-        if self.n_processes == 1:
-            return own
-        everyones = [own] * self.n_processes
-        torch.distributed.all_gather_object(everyones, own)
-        return [item for items in everyones for item in items]
+        return [item for items in gathered(own) for item in items]
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """The commands."""
 
-import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -14,8 +14,8 @@ from desed_plugins.cli.predict import predict
 from desed_plugins.cli.preview import preview
 from desed_plugins.cli.score import score
 from desed_plugins.cli.submit import submit
-from desed_plugins.errors import EXIT_CODE, UserError
-from desed_plugins.messages import say
+from desed_plugins.errors import UserError
+from desed_plugins.exits import clean_exit
 
 app = typer.Typer(
     help=f"RCT and Background Domain Switch for the unmodified DCASE Task 4 baseline. Version {__version__}.",
@@ -79,7 +79,8 @@ def train(
     from desed_plugins.experiments import training
 
     flags = Flags(log_dir, gpus, strong_real, resume, test, nodes, cpu_processes)
-    training.train(settings, PluginRequest.from_flags(plugins, assignments), flags, str(config), fast)
+    request = replace(PluginRequest.from_flags(plugins, assignments), always=("fast",) if fast else ())
+    training.train(settings, request, flags, str(config))
 
 
 app.add_typer(data.app, name="data")
@@ -125,8 +126,5 @@ app.command()(doctor)
 
 
 def main() -> None:
-    try:
+    with clean_exit():
         app(prog_name="desed-plugins")
-    except UserError as error:
-        say(f"Error: {error}")
-        sys.exit(EXIT_CODE)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from desed_plugins.core.batch import Batch
+from desed_plugins.core.finiteness import FiniteWatch
 from desed_plugins.core.host import Host
 from desed_plugins.core.plugin import Plugin
 from desed_plugins.core.plugin_set import PluginSet
@@ -28,6 +29,12 @@ class Pipeline(PluginSet):
         self._activity: dict[str, int | Tensor] = dict.fromkeys(self.plugins, 0)
         self.network_plugins: list[str] = []
         """Those whose `setup` changed the student's layers. Its weights do not load without them."""
+        self.watch: FiniteWatch | None = None
+        """Is shown what each plugin makes."""
+
+    @classmethod
+    def within(cls, plugins: PluginSet) -> "Pipeline":
+        return cls({name: it for name, it in plugins.plugins.items() if not plugins.only_edits_scores(name)})
 
     @classmethod
     def of(cls, plugins: str, *assignments: str) -> "Pipeline":
@@ -38,6 +45,11 @@ class Pipeline(PluginSet):
     def activity(self) -> dict[str, int]:
         """Steps in which each plugin changed something. Reading this waits for the device."""
         return {name: int(count) for name, count in self._activity.items()}
+
+    @property
+    def running_activity(self) -> Mapping[str, int | Tensor]:
+        """The same counts, as they lie on the device."""
+        return self._activity
 
     @property
     def replaces_mixup(self) -> bool:
@@ -94,6 +106,7 @@ class StepRunner:
         return self.make_views(batch)
 
     def edit_audio(self, batch: Batch) -> None:
+        self._note("the host's own batch", batch.audio, batch.labels, batch.embeddings)
         self._edit("edit_audio", batch, "audio")
 
     def make_views(self, batch: Batch) -> StackedBatch:
@@ -102,13 +115,18 @@ class StepRunner:
                 _check_views(name, made, batch)
                 self._mark(name, bool(made))
                 self._views[name] += made
+                for view in made if self._pipeline.watch else ():
+                    self._note(f"the views of {name}", view.audio, view.labels(batch))
         self._stacked = StackedBatch(batch, list(chain.from_iterable(self._views.values())))
         return self._stacked
 
     def edit_features(self, features: Tensor) -> Tensor:
         """Take the host's amplitude mel of the prepared batch; return the one to go on with."""
         batch = self._stacked.batch
+        self._note("the host's own features", features)
         self._stacked.apply_feature_edits(features)
+        if editors := [name for name, views in self._views.items() if any(it.feature_edits for it in views)]:
+            self._note(f"the views of {' or '.join(editors)}", features)
         batch.features, held = features, {"labels": batch.labels, "embeddings": batch.embeddings}
         self._edit("edit_features", batch, "features")
         # The host already holds these, so a replacement must reach its tensor.
@@ -131,6 +149,8 @@ class StepRunner:
                 for key, loss in named.items():
                     losses[f"{name}/{key}"] = loss
                     self._mark(name, loss.detach() != 0)
+                    if self._pipeline.watch:
+                        self._pipeline.watch.note_loss(f"the loss {name}/{key}", loss)
         self._pipeline.add_activity(self._acted)
         return losses
 
@@ -140,6 +160,12 @@ class StepRunner:
             call(batch=batch, step=self._steps[name])
             for key, old in before.items():
                 self._mark(name, torch.ne(getattr(batch, key), old).any())
+            for key in (*before, "embeddings"):
+                self._note(f"the {key} that {name} edited", getattr(batch, key))
+
+    def _note(self, source: str, *values: Tensor | None) -> None:
+        if self._pipeline.watch:
+            self._pipeline.watch.note(source, *values)
 
     def _mark(self, name: str, acted: bool | Tensor) -> None:
         self._acted[name] = self._acted[name] | acted

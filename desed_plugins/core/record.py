@@ -2,6 +2,7 @@
 
 import json
 import platform
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from itertools import count
@@ -51,10 +52,25 @@ class RunRecord:
     post_processing: dict[str, dict[str, Any]] = field(default_factory=dict)
     time_s: dict[str, float] = field(default_factory=dict)
     energy_kwh: dict[str, float] = field(default_factory=dict)
+    energy_estimated: dict[str, list[str]] = field(default_factory=dict)
+    """For each stage, which of cpu, gpu and ram had no energy counter."""
     versions: dict[str, str] = field(default_factory=library_versions)
 
+    def add_costs(self, stage: str, time_s: float, energy_kwh: float, estimated: Iterable[str]) -> None:
+        self.time_s[stage] = self.time_s.get(stage, 0) + time_s
+        self.energy_kwh[stage] = self.energy_kwh.get(stage, 0) + energy_kwh
+        self.energy_estimated[stage] = sorted({*self.energy_estimated.get(stage, ()), *estimated})
+
+    def costs(self, stage: str) -> dict[str, Any]:
+        """As `add_costs` takes them."""
+        return {
+            "time_s": self.time_s.get(stage, 0.0),
+            "energy_kwh": self.energy_kwh.get(stage, 0.0),
+            "estimated": self.energy_estimated.get(stage, []),
+        }
+
     def save(self, folder: Path) -> None:
-        with atomic_path(folder / RECORD_NAME) as scratch:
+        with atomic_path(folder / RECORD_NAME, durable=True) as scratch:
             scratch.write_text(json.dumps(asdict(self), indent=2) + "\n", encoding="utf-8")
 
 

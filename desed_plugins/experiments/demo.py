@@ -1,7 +1,8 @@
 """Soundscapes, a run without plugins and one with, and a picture."""
 
+import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,10 @@ from desed_plugins.data.generated_sounds import generate_soundbank
 from desed_plugins.data.soundbank import Soundbank, read_soundbank
 from desed_plugins.data.soundscapes import write_soundscapes
 from desed_plugins.errors import UserError
+from desed_plugins.exits import resumption
 from desed_plugins.experiments.picture import draw_plugins
-from desed_plugins.experiments.training import train
-from desed_plugins.files import check_unused
+from desed_plugins.experiments.training import Result, train
+from desed_plugins.files import check_unused, new_folder
 from desed_plugins.messages import say
 from desed_plugins.settings import read_yaml, write_yaml
 
@@ -38,9 +40,11 @@ class Demo:
 def run_demo(
     out: Path | None, soundbank: Path | None, backgrounds: Sequence[str] | None, n_epochs: int | None
 ) -> Demo:
-    folder = _empty_folder(out)
+    if out:
+        check_unused(out)
     rng = np.random.default_rng(0)
     bank = _soundbank(soundbank, backgrounds, rng)
+    folder = out or new_folder(Path("demo" if n == 1 else f"demo-{n}") for n in count(1))
     say(f"Mixing {sum(N_CLIPS.values())} soundscapes of {', '.join(bank.train.events)} in {folder / 'data'}")
     settings = demo_settings(bank, write_soundscapes(bank, folder / "data", N_CLIPS, CLIP_S, rng))
     if n_epochs:
@@ -48,13 +52,17 @@ def run_demo(
     config = folder / "config.yaml"
     write_yaml(settings, config)
 
-    results = {
-        name: train(settings, request, Flags(folder / name.replace(",", "_"), gpus=0), str(config))
-        for name, request in RUNS.items()
-    }
+    results = {name: _train(settings, config, request, name) for name, request in RUNS.items()}
     picture = folder / "plugins.png"
     draw_plugins(results["rct,bds"].module, PLUGINS, picture)
     return Demo(config, picture, {name: result.record for name, result in results.items()})
+
+
+def _train(settings: dict[str, Any], config: Path, request: PluginRequest, name: str) -> Result:
+    log_dir, plugins = config.with_name(name.replace(",", "_")), ",".join(request.names or ["none"])
+    command = ["desed-plugins", "train", config, "--plugins", plugins, "--log_dir", log_dir]
+    resumption.command, resumption.flags = f"`{shlex.join(map(str, command))}`", None
+    return train(settings, replace(request, always=("fast",)), Flags(log_dir, gpus=0), str(config))
 
 
 def demo_settings(bank: Soundbank[np.ndarray], data: dict[str, Any]) -> dict[str, Any]:
@@ -80,10 +88,3 @@ def _soundbank(
         bank.train.backgrounds.update(generated.train.backgrounds)
         bank.test.backgrounds.update(generated.test.backgrounds)
     return bank
-
-
-def _empty_folder(asked: Path | None) -> Path:
-    if asked is None:
-        return next(path for n in count(1) if not (path := Path("demo" if n == 1 else f"demo-{n}")).exists())
-    check_unused(asked)
-    return asked

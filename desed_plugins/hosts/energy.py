@@ -1,15 +1,23 @@
 """Energy measurement that never leaves the machine."""
 
 import logging
+import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import codecarbon
+import cpuinfo
+from codecarbon.external.hardware import CPU, GPU, MODE_CPU_LOAD
+from codecarbon.external.ram import RAM
 
 from desed_plugins.core.record import RunRecord
-from desed_plugins.hosts.fixes import Patches, replace
+from desed_plugins.hosts.fixes import Patch, Patches, replace
+
+CPU_INFO = Path("/proc/cpuinfo")
+MODELLED_CPU_MODES = (MODE_CPU_LOAD, "constant")
 
 
 class LocalTracker(codecarbon.OfflineEmissionsTracker):
@@ -29,6 +37,29 @@ class LocalTracker(codecarbon.OfflineEmissionsTracker):
         kwargs.setdefault("log_level", "error")
         super().__init__(*args, **kwargs | local)
 
+    def start(self) -> None:
+        with _quick_cpu_name():
+            super().start()
+
+    @property
+    def estimated(self) -> list[str]:
+        """The components for which it has no energy counter to read."""
+        names = []
+        for part in self._hardware:
+            if isinstance(part, CPU) and part._mode in MODELLED_CPU_MODES:
+                names.append("cpu")
+            elif isinstance(part, GPU) and any(it.last_energy is None for it in part.devices.devices):
+                names.append("gpu")
+            elif isinstance(part, RAM):
+                names.append("ram")
+        return names
+
+
+def _quick_cpu_name() -> Patch:
+    """codecarbon wants only the name, but cpuinfo takes over a second to measure the clock too."""
+    name = CPU_INFO.exists() and re.search(r"^model name\s*: (.+)", CPU_INFO.read_text(), re.MULTILINE)
+    return replace(cpuinfo, "get_cpu_info", lambda: {"brand_raw": name[1]}) if name else nullcontext()
+
 
 def offline_energy_tracking() -> Patches:
     """codecarbon asks no cloud-metadata, geolocation or other service."""
@@ -38,16 +69,29 @@ def offline_energy_tracking() -> Patches:
 
 
 @contextmanager
-def measured(record: RunRecord, stage: str) -> Iterator[None]:
-    """Add the block's time and energy to the record's figures for `stage`."""
+def measured(record: RunRecord, stage: str) -> Iterator[Callable[[], None]]:
+    """Add the block's time and energy to the record's figures for `stage`.
+
+    The block gets a function that adds what it has taken so far.
+    """
     # Only energy is recorded, so the tracker need not know the country's grid.
-    tracker = LocalTracker(force_carbon_intensity_g_co2e_kwh=0)
+    # The rest is codecarbon's default, which a `.codecarbon.config` must not change.
+    tracker = LocalTracker(
+        force_carbon_intensity_g_co2e_kwh=0, tracking_mode="machine", pue=1.0, allow_multiple_runs=True
+    )
     tracker.start()
-    started = time.perf_counter()
+    counted_s, counted_kwh = time.perf_counter(), 0.0
+
+    def read() -> None:
+        nonlocal counted_s, counted_kwh
+        tracker.flush()
+        now_s, kwh = time.perf_counter(), float(tracker._total_energy.kWh)
+        added = now_s - counted_s, kwh - counted_kwh
+        counted_s, counted_kwh = now_s, kwh
+        record.add_costs(stage, *added, tracker.estimated)
+
     try:
-        yield
+        yield read
     finally:
-        record.time_s[stage] = record.time_s.get(stage, 0) + time.perf_counter() - started
-        if tracker.stop() is not None:
-            kwh = tracker.final_emissions_data.energy_consumed
-            record.energy_kwh[stage] = record.energy_kwh.get(stage, 0) + float(kwh)
+        read()
+        tracker.stop()

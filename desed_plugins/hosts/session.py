@@ -1,6 +1,6 @@
 """What every adapter keeps while a script runs: the plugins asked for, the fixes applied, the run records."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -10,9 +10,12 @@ from desed_plugins.core.pipeline import Pipeline
 from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.core.record import RECORD_NAME, RunRecord, set_aside_earlier_record
 from desed_plugins.core.selection import PluginRequest
+from desed_plugins.exits import resumption
 from desed_plugins.hosts.energy import measured
 from desed_plugins.hosts.fixes import Ledger
+from desed_plugins.hosts.stamp import update_costs
 from desed_plugins.messages import say
+from desed_plugins.signals import is_stopping
 
 StageName = Literal["train", "test", "evaluation"]
 
@@ -32,6 +35,9 @@ class Session:
         self._request = request
         self._host = dict(host)
         self._editors: list[str] = []
+        self._last_checkpoints: dict[Path, Path] = {}
+        self.read_meter: Callable[[], None] = lambda: None
+        """Brings the time and energy of the current stage's record up to date."""
 
     def plugins(self, config: Mapping[str, Any]) -> PluginSet:
         """Fresh plugins, as the command line and the config's `plugins:` ask for them."""
@@ -42,15 +48,12 @@ class Session:
 
     def pipeline(self, config: Mapping[str, Any]) -> Pipeline:
         """Those of them that take part in training."""
-        plugins = self.plugins(config)
-        return Pipeline(
-            {name: it for name, it in plugins.plugins.items() if not plugins.only_edits_scores(name)}
-        )
+        return Pipeline.within(self.plugins(config))
 
     @contextmanager
-    def accelerated(self, config: Mapping[str, Any], host: Host, folder: Path) -> Iterator[None]:
+    def accelerated(self, plugins: PluginSet, host: Host, folder: Path) -> Iterator[None]:
         """For a test. In training, the accelerators are set up with the rest of the `pipeline`."""
-        pipeline, record = Pipeline(self.plugins(config).accelerators), self.records[folder]
+        pipeline, record = Pipeline(plugins.accelerators), self.records[folder]
         with host.patches:
             pipeline.setup(host)
             record.plugins, record.left_alone = pipeline.options | record.plugins, host.left_alone
@@ -59,6 +62,7 @@ class Session:
     def open_record(self, folder: Path, **facts: Any) -> RunRecord:
         if self._writes:
             set_aside_earlier_record(folder)
+        resumption.flags = None
         self.records[folder] = RunRecord(host=self._host, **facts)
         return self.records[folder]
 
@@ -69,14 +73,23 @@ class Session:
         record.status = "running"
         self.save(folder)
         try:
-            with measured(record, name):
+            with measured(record, name) as self.read_meter:
                 yield
             record.status = "trained" if name == "train" else "finished"
         except BaseException:
-            record.status = "failed"
+            record.status = "stopped" if is_stopping() else "failed"
             raise
         finally:
             self.save(folder)
+            if record.status == "stopped" and name == "train" and folder in self._last_checkpoints:
+                update_costs(self._last_checkpoints[folder], record)
+
+    def checkpointed(self, folder: Path, last: Path, flags: str = "") -> None:
+        """Training can now be resumed from `last`, by the same command with these `flags`."""
+        resumption.flags = flags
+        if self._writes:
+            self._last_checkpoints[folder] = last
+        self.save(folder)
 
     def save(self, folder: Path) -> None:
         record = self.records[folder]
@@ -97,7 +110,16 @@ class Session:
                 say(f"Warning: the run gave {', '.join(self._editors)} no scores to edit.")
             for score in record.scores:
                 say(_described(score))
+            if record.time_s:
+                say(_costs(record))
             say(f"Run record: {folder.absolute() / RECORD_NAME}")
+
+
+def _costs(record: RunRecord) -> str:
+    stages = (f"{name} {it:.0f} s, {record.energy_kwh[name]:.3g} kWh" for name, it in record.time_s.items())
+    estimated = sorted(set().union(*record.energy_estimated.values()))
+    remark = f" (estimated for {', '.join(estimated).upper()})" if estimated else ""
+    return f"Time and energy{remark}: {'; '.join(stages)}"
 
 
 def _described(score: Mapping[str, Any]) -> str:

@@ -14,6 +14,7 @@ from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.core.record import RunRecord
 from desed_plugins.core.registry import PLUGINS
 from desed_plugins.errors import UserError
+from desed_plugins.files import atomic_path
 from desed_plugins.hosts.fingerprint import fingerprint
 from desed_plugins.messages import say
 
@@ -30,6 +31,7 @@ def make_stamp(record: RunRecord, pipeline: Pipeline, input_range: list[int] | N
         "plugins": binding,
         "activity": {name: record.activity[name] for name in binding},
         "steps": record.steps,
+        "costs": record.costs("train"),
         "classes": record.classes,
         "input_range": input_range,
         "network_plugins": [name for name in pipeline.network_plugins if name not in pipeline.accelerators],
@@ -62,6 +64,21 @@ def load_checkpoint(
     if not isinstance(checkpoint, dict) or key not in checkpoint:
         raise UserError(f"{path} is not {kind}: it has no {key}.")
     return checkpoint
+
+
+def save_checkpoint(content: Any, path: Path, *args: Any, **options: Any) -> None:
+    """`torch.save`, such that `path` is never incomplete."""
+    with atomic_path(path, durable=True) as scratch, scratch.open("wb") as file:
+        torch.save(content, file, *args, **options)
+
+
+def update_costs(path: Path, record: RunRecord) -> None:
+    """Add the time and energy that training has taken since it wrote this checkpoint."""
+    # A script may put what cannot be read safely into its checkpoints. They then keep their totals.
+    with suppress(UserError):
+        checkpoint = load_checkpoint(path, STAMP_KEY)
+        checkpoint[STAMP_KEY]["costs"] = record.costs("train")
+        save_checkpoint(checkpoint, path)
 
 
 def checked_stamp(stamp: Stamp | None, classes: Sequence[str], input_range: list[int] | None) -> Stamp:
@@ -98,6 +115,14 @@ def record_tested(record: RunRecord, checkpoint: Path, stamp: Stamp) -> None:
     say("Nothing is trained, so no training plugin acts. The record names those that trained the checkpoint.")
     record.checkpoint = str(checkpoint)
     record.plugins, record.activity, record.steps = stamp["plugins"], stamp["activity"], stamp["steps"]
+
+
+def record_resumed(record: RunRecord, checkpoint: Path, stamp: Stamp) -> None:
+    record.checkpoint, record.steps = str(checkpoint), stamp["steps"]
+    if "costs" in stamp:
+        record.add_costs("train", **stamp["costs"])
+    else:
+        say("The checkpoint does not say what time and energy it took, so the record counts from here.")
 
 
 def resume_plugins(pipeline: Pipeline, stamp: Stamp) -> None:

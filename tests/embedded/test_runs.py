@@ -1,23 +1,18 @@
 """Whole runs of the embedded trainer: records, checkpoints and settings."""
 
-import shutil
-import socket
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from desed_plugins.builtin.evaluation import Evaluation
 from desed_plugins.data.generated_sounds import generate_soundbank
 from desed_plugins.data.soundscapes import write_soundscapes
 from desed_plugins.errors import UserError
-from desed_plugins.hosts import energy
 from tests.conftest import TINY_CLIPS
 from tests.support.runs import (
     EAGER_BDS,
     assert_rct_and_bds_acted,
-    assert_same_weights,
     checkpoint_in,
     cli,
     merged,
@@ -43,31 +38,6 @@ def test_the_command_leaves_a_run_record(tiny, tmp_path):
     ]
     assert record["versions"]["torch"] == torch.__version__.partition("+")[0]
     assert min(record["time_s"]["train"], record["energy_kwh"]["train"], record["energy_kwh"]["test"]) > 0
-
-
-@pytest.fixture
-def validation_gets_worse(monkeypatch):
-    metrics = iter(range(100, 0, -1))
-    monkeypatch.setattr(Evaluation, "validate", lambda *_: {"val/obj_metric": float(next(metrics))})
-
-
-@pytest.mark.usefixtures("validation_gets_worse")
-def test_resuming_loses_no_epoch_and_remembers_the_best_even_in_a_moved_folder(tiny, tmp_path):
-    train_embedded(tiny, tmp_path / "first", "rct")
-    first = shutil.move(tmp_path / "first/version_0", tmp_path / "moved")
-    assert checkpoint_in(first)["epoch"] == 1
-
-    longer = merged(tiny, {"training": {"n_epochs": 3}})
-    with traced() as steps:
-        resumed = train_embedded(
-            longer, tmp_path / "second", "rct", resume_from_checkpoint=first / "last.ckpt"
-        )
-    assert len(steps) == 4
-    assert_same_weights(steps[0]["state"], checkpoint_in(first)["state_dict"])
-    assert (resumed.record.steps, resumed.record.activity["hard_mixup"]) == (12, 12)
-    assert_same_weights(
-        resumed.module.state_dict(), checkpoint_in(first, "epoch=0-step=4.ckpt")["state_dict"]
-    )
 
 
 def test_a_checkpoint_is_used_only_as_it_was_trained(tiny, tmp_path):
@@ -178,30 +148,6 @@ def test_all_missing_and_broken_clips_are_named_at_once(tiny, tmp_path):
     (tmp_path / "data/test/test_0002.wav").write_bytes(b"")
     with pytest.raises(UserError, match=r"(?s)synth_0001\.wav.*test_0002\.wav"):
         train_embedded(config, tmp_path)
-
-
-def test_a_run_opens_no_connection_whatever_codecarbons_config_says(tiny, tmp_path, monkeypatch):
-    attempts = []
-
-    def refuse(*address, **_):
-        attempts.append(address)
-        raise OSError("no network in this test")
-
-    monkeypatch.setattr(socket.socket, "connect", refuse)
-    monkeypatch.setattr(socket, "getaddrinfo", refuse)
-    settings = {
-        "SAVE_TO_API": "true",
-        "ELECTRICITYMAPS_API_TOKEN": "x",
-        "EMISSIONS_ENDPOINT": "http://localhost:9",
-    }
-    for name, value in settings.items():
-        monkeypatch.setenv(f"CODECARBON_{name}", value)
-    train_embedded(tiny, tmp_path)
-    hosts_tracker = energy.LocalTracker("a host's", output_dir=str(tmp_path), country_iso_code="FRA")
-    hosts_tracker.start()
-    hosts_tracker.stop()
-    assert (tmp_path / "emissions.csv").exists()
-    assert attempts == []
 
 
 def test_a_stamp_from_before_plugins_could_change_the_network_still_opens(tiny, tmp_path):

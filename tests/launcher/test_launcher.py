@@ -44,7 +44,7 @@ def test_an_old_script_trains_and_resumes_from_any_folder(script, tiny, tmp_path
     )
 
     saved(merged(tiny, {"training": {"n_epochs": 3}}), tmp_path)
-    (checkpoint,) = tmp_path.rglob("*.ckpt")
+    (checkpoint,) = tmp_path.rglob("epoch*.ckpt")
     resumed = cli(
         "run", script, *flags, "--conf_file", "my.yaml", "--resume_from_checkpoint", checkpoint, cwd=tmp_path
     )

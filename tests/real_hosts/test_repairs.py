@@ -42,7 +42,7 @@ def test_resuming_goes_on_from_the_last_epoch_and_keeps_the_best(
     )
     steps, output = run_host(script, longer, "--plugins", "rct", *resume)
     assert len(steps) == 4
-    assert f"best model: {state['best_model_path']}" in output
+    assert f"best model: {state['best_model_path'].replace('version_0', 'version_1')}" in output
     assert checkpoint_in(tmp_path / "exp/version_1")["epoch"] == 2
     assert record_in(tmp_path / "exp/version_1")["activity"]["random_warp"] == 12
     assert all((tmp_path / f"exp/version_{n}/metrics_test").is_dir() for n in (0, 1))

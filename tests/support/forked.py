@@ -2,20 +2,26 @@
 
 import multiprocessing
 import os
+import resource
 import runpy
 import signal
 import sys
 import tempfile
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
+import psutil
 import torch
 from torch.nn.modules.module import register_module_forward_hook
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 SERVER = multiprocessing.get_context("forkserver")
 SERVER.set_forkserver_preload([__name__, "pytorch_lightning", "codecarbon", "scipy.signal", "torch._dynamo"])
+OFFLINE = Path(__file__).with_name("offline")
+CLEAN_EXITS = (2, 128 + signal.SIGINT, 128 + signal.SIGTERM)
 
 
 @dataclass
@@ -25,27 +31,58 @@ class Run:
     """The student's `inputs` and further `arguments`, its `gradients`, and its `weights` after the update."""
 
 
-def watched(*arguments, cwd, expect=0, kill_at_step=None):
-    """`desed-plugins ARGUMENTS`, or `python ARGUMENTS` if the first is a Python file. It runs on the CPU."""
+def watched(*arguments, cwd, expect=0, kill_at_step=None, prepare=(), meanwhile=None, anew=False):
+    """`desed-plugins ARGUMENTS`, or `python ARGUMENTS` if the first is a Python file. It runs on the CPU.
+
+    It must use no network and leave no process behind. The functions in `prepare` run in its process first,
+    and `meanwhile` runs here, with its pid. With `anew` it gets a fresh Python, and its steps are not seen.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        log, trace = Path(folder, "log"), Path(folder, "trace")
-        job = (list(map(str, arguments)), cwd, log, trace, kill_at_step)
+        log, trace, attempts = (Path(folder, name) for name in ("log", "trace", "attempts"))
+        prepare = [prepare] if callable(prepare) else prepare
+        job = (list(map(str, arguments)), cwd, log, trace, attempts, kill_at_step, prepare, anew)
         process = SERVER.Process(target=_run, args=job)
         process.start()
-        process.join(600)
-        process.kill()
+        try:
+            if meanwhile:
+                meanwhile(process.pid)
+            process.join(600)
+            left = _left_behind(process.pid) if expect in CLEAN_EXITS else []
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
         output = log.read_text()
         assert process.exitcode == expect, output[-5000:]
-        assert expect != 2 or "Traceback" not in output
+        assert expect not in CLEAN_EXITS or "Traceback" not in output, output[-5000:]
+        assert left == []
+        assert not attempts.exists(), attempts.read_text()
         return Run(output, torch.load(trace) if trace.exists() else [])
 
 
-def _run(arguments, cwd, log, trace, kill_at_step):
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+def _left_behind(group):
+    """Python's resource tracker ends by itself, a moment after the command."""
+    left = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, ProcessLookupError):
+            if os.getpgid(process.pid) == group and (command := " ".join(process.cmdline())):
+                left.append(command)
+    return [command for command in left if "resource_tracker" not in command]
+
+
+def _run(arguments, cwd, log, trace, attempts, kill_at_step, prepare, anew):
+    os.setpgid(0, 0)
+    path = os.pathsep.join(filter(None, [str(OFFLINE), os.environ.get("PYTHONPATH")]))
+    os.environ.update(CUDA_VISIBLE_DEVICES="", NETWORK_ATTEMPTS=str(attempts), PYTHONPATH=path)
+    import_module("tests.support.offline.sitecustomize")
     os.chdir(cwd)
     with log.open("w") as file:
         for stream in (1, 2):
             os.dup2(file.fileno(), stream)
+    if anew:
+        module = [] if arguments[0].endswith(".py") else ["-m", "desed_plugins"]
+        os.execv(sys.executable, [sys.executable, *module, *arguments])
+    for function in prepare:
+        function()
     steps = []
 
     def on_forward(network, inputs, arguments, _outputs):
@@ -70,4 +107,6 @@ def _run(arguments, cwd, log, trace, kill_at_step):
             sys.argv = ["desed-plugins", *arguments]
             runpy.run_module("desed_plugins", run_name="__main__")
     finally:
+        # A test may have limited the size of files.
+        resource.setrlimit(resource.RLIMIT_FSIZE, 2 * resource.getrlimit(resource.RLIMIT_FSIZE)[1:])
         torch.save(steps, trace)

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -59,9 +60,8 @@ def cli(*arguments, **options):
 
 
 def train_embedded(config, log_dir, plugins="", assignments=(), gpus=0, fast=True, **flags):
-    return train(
-        config, PluginRequest.from_flags([plugins], assignments), Flags(log_dir, gpus, **flags), fast=fast
-    )
+    request = replace(PluginRequest.from_flags([plugins], assignments), always=("fast",) if fast else ())
+    return train(config, request, Flags(log_dir, gpus, **flags))
 
 
 def record_in(folder):

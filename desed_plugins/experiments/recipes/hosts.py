@@ -82,7 +82,7 @@ class Runner:
         if not self.script:
             flags: dict[str, Any] = dict(checkpoints)
             # The config names every plugin, and so fast too if it is wanted.
-            train(read_yaml(config), PluginRequest(), Flags(log_dir, **flags), str(config), fast=False)
+            train(read_yaml(config), PluginRequest(), Flags(log_dir, **flags), str(config))
             return
         flags = {"conf_file": config, "log_dir": log_dir, **checkpoints}
         if not self.is_fdy_sed:

@@ -48,8 +48,10 @@ class Result(Settings):
     scores: dict[str, float] = Field(default_factory=dict)
     time_s: float = 0
     energy_kwh: float = 0
+    energy_estimated: list[str] = Field(default_factory=list)
+    """Which of cpu, gpu and ram had no energy counter."""
     interrupted: bool = False
-    """Whether time and energy lack an attempt that was killed."""
+    """Whether time and energy lack some of an attempt that was killed."""
     validation_loss: dict[int, float] = Field(default_factory=dict)
     """The student's on the strong labels, by epoch from 1."""
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from desed_plugins.errors import UserError, listed
+from desed_plugins.exits import resumption
 from desed_plugins.experiments.recipes.data_set import read_data_set
 from desed_plugins.experiments.recipes.local import run_here
 from desed_plugins.experiments.recipes.plan import Choices, Evaluation, jobs_for, plan
@@ -13,6 +14,7 @@ from desed_plugins.experiments.recipes.results import Result, read_results
 from desed_plugins.experiments.recipes.slurm import LOGS, Cluster
 from desed_plugins.experiments.recipes.steps import Training
 from desed_plugins.messages import say
+from desed_plugins.signals import stoppable
 
 
 def run_recipes(
@@ -40,7 +42,10 @@ def run_recipes(
                 f"Queued {len(training) + len(ensembles)} jobs as {listed(arrays)}. Their logs: {runs / LOGS}"
             )
         return True
-    if failed := run_here([training, ensembles], n_at_once):
+    resumption.flags = ""
+    with stoppable():
+        failed = run_here([training, ensembles], n_at_once)
+    if failed:
         say(f"Failed: {listed([it.title for it in failed])}. The same command tries them again.")
     return not failed
 

@@ -94,7 +94,13 @@ def _costs(row: Row) -> tuple[str, str, str]:
     minutes = fmean(result.time_s for result in by_seed) / 60
     time = f"{minutes:.1f} min" if minutes < 120 else f"{minutes / 60:.1f} h"
     energy = f"{fmean(result.energy_kwh for result in by_seed):.4f}"
-    return " or ".join(map(str, counts)), least + time, least + energy
+    about = "≈ " if any(map(_modelled, by_seed)) else ""
+    return " or ".join(map(str, counts)), least + time, (least or about) + energy
+
+
+def _modelled(result: Result) -> list[str]:
+    """The memory's share always is, as the report's introduction says."""
+    return [part.upper() for part in result.energy_estimated if part != "ram"]
 
 
 def are_alike(results: Iterable[Result]) -> bool:
@@ -129,7 +135,9 @@ def _remarks(row: Row, paper: Paper | None) -> Iterator[str]:
         if result.test_data.missing:
             yield f"{result.test_set} is scored without {result.test_data.missing} missing clips."
         if result.interrupted:
-            yield "≥ Time and energy lack an attempt that was killed."
+            yield "≥ Time and energy lack some of an attempt that was killed."
+        if parts := _modelled(result):
+            yield f"≈ Energy is an estimate: there was no counter for the {' and '.join(parts)}."
     if paper and row.finished():
         for name in row.reported:
             if differences := paper.differences(paper.nearest(row.finished(), name), name):

@@ -15,7 +15,8 @@ from desed_plugins.files import atomic_folder, check_unused
 INTRODUCTION = (
     "Scores are the mean ± the standard deviation over the seeds. Reported figures are quoted, and were not "
     "measured by these runs. Time and energy are those of training one seed. Energy is codecarbon's figure "
-    "for the whole machine, so runs that shared one each count all of it."
+    "for the whole machine, so runs that shared one each count all of it. The memory's share is always "
+    "an estimate."
 )
 LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
@@ -28,6 +29,7 @@ LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
     "[": "{[}",
     "*": "{*}",
     "≥": r"$\geq$",
+    "≈": r"$\approx$",
 }
 
 

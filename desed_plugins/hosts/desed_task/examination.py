@@ -18,6 +18,7 @@ from desed_plugins.hosts.compat import MODULE_SHIMS
 from desed_plugins.hosts.desed_task.embeddings import EMBEDDING_REPAIRS, EMBEDDING_SHIMS, EXTRACT
 from desed_plugins.hosts.desed_task.invocation import INVOCATION_REPAIRS, Invocation
 from desed_plugins.hosts.desed_task.layouts import check_config
+from desed_plugins.hosts.desed_task.resuming import RESUME_REPAIRS, last_checkpoint_every_epoch
 from desed_plugins.hosts.desed_task.script import fix_before_start
 from desed_plugins.hosts.desed_task.trainer_repairs import TRAINER_REPAIRS
 from desed_plugins.hosts.fixes import Fix, Ledger, summary
@@ -63,7 +64,8 @@ def examine(adapter: Adapter, config_path: Path | None) -> Findings:
     findings.shims = shims.names + [
         fix.__name__ for fix in foreseen([*MODULE_SHIMS, *EMBEDDING_SHIMS, fast_scoring])
     ]
-    later = foreseen(INVOCATION_REPAIRS + EMBEDDING_REPAIRS + TRAINER_REPAIRS)
+    in_training = (*TRAINER_REPAIRS, last_checkpoint_every_epoch, *RESUME_REPAIRS)
+    later = foreseen(INVOCATION_REPAIRS + EMBEDDING_REPAIRS + in_training)
     findings.repairs = {fix.__name__: summary(fix) for fix in repairs.fixes + later}
     findings.differences = list(_differences(adapter.script, recipe, library, config))
     return findings

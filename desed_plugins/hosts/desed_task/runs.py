@@ -8,20 +8,20 @@ from typing import Any
 
 from pytorch_lightning import LightningModule
 
-from desed_plugins.core.record import RunRecord
+from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.errors import UserError
 from desed_plugins.hosts import stamp
 from desed_plugins.hosts.desed_task.host import LightningHost, check_shape, input_range
 from desed_plugins.hosts.desed_task.layouts import check_config
 from desed_plugins.hosts.desed_task.predictions import predict
+from desed_plugins.hosts.desed_task.resuming import sigterm_left_alone
 from desed_plugins.hosts.desed_task.scores import logged_scores
-from desed_plugins.hosts.desed_task.step import EMBEDDINGS_FOLLOW, plugged_in
 from desed_plugins.hosts.desed_task.trainer_repairs import TRAINER_REPAIRS
+from desed_plugins.hosts.desed_task.training import Training
 from desed_plugins.hosts.final_scoring import FinalScoring
-from desed_plugins.hosts.fixes import wrap
+from desed_plugins.hosts.fixes import Ledger, wrap
 from desed_plugins.hosts.session import Session
 from desed_plugins.hosts.trainer_calls import TrainerCall, around_trainer_calls
-from desed_plugins.messages import say
 
 DEFAULT_N_THRESHOLDS = 50
 
@@ -32,6 +32,7 @@ class LightningRuns:
         self._in_every_process = in_every_process
         self._session = session
         self._config: Mapping[str, Any] | None = None
+        self._plugins: dict[Path, PluginSet] = {}
         self._final: dict[Path, FinalScoring] = {}
         self._tested: Path | None = None
         self._tested_stamp: stamp.Stamp | None = None
@@ -40,7 +41,7 @@ class LightningRuns:
         """Take these as early as they are known, so that mistakes in them come before the long work."""
         check_config(config)
         self._config, self._tested = config, tested
-        self._session.pipeline(config)
+        self._session.plugins(config)
         if tested:
             self._tested_stamp = stamp.load_checkpoint(tested).get(stamp.STAMP_KEY)
         elif resumed:
@@ -68,11 +69,15 @@ class LightningRuns:
             raise UserError("The plugins run on one device. Further processes would train without them.")
         with ExitStack() as stack:
             self._session.repairs.apply(stack, TRAINER_REPAIRS, call)
+            Ledger().apply(stack, [sigterm_left_alone], call)
             folder = Path(call.trainer.log_dir)
             if folder not in self._session.records:
                 self._open_record(folder, call)
-            with (self._training if call.stage == "fit" else self._testing)(call, folder):
-                yield
+            if call.stage == "fit":
+                stack.enter_context(Training(call, self._session, self._plugins[folder], folder).running())
+            else:
+                stack.enter_context(self._testing(call, folder))
+            yield
 
     def _open_record(self, folder: Path, call: TrainerCall) -> None:
         module = call.module
@@ -80,10 +85,8 @@ class LightningRuns:
         if (asked := (self._config or module.hparams).get("classes")) and list(asked) != classes:
             raise UserError(f"The script did not take the config's `classes:`. It uses {classes}.")
         trained = self._tested and stamp.checked_stamp(self._tested_stamp, classes, input_range(module))
-        plugins, target = (
-            self._session.plugins(self._config or module.hparams),
-            "eval" if _evaluates(module) else "test",
-        )
+        plugins = self._plugins[folder] = self._session.plugins(self._config or module.hparams)
+        target = "eval" if _evaluates(module) else "test"
         self._final[folder] = FinalScoring(plugins, module.hparams["data"], classes, target)
         record = self._session.open_record(folder, seed=module.hparams["training"]["seed"], classes=classes)
         if self._tested and isinstance(trained, Mapping):
@@ -94,7 +97,7 @@ class LightningRuns:
         module, record = call.module, self._session.records[folder]
         host = LightningHost(module, n_epochs=0)
         with (
-            self._session.accelerated(self._config or module.hparams, host, folder),
+            self._session.accelerated(self._plugins[folder], host, folder),
             self._session.stage(folder, "evaluation" if _evaluates(module) else "test"),
         ):
             yield
@@ -106,51 +109,6 @@ class LightningRuns:
                 host.geometry.label_frame_s,
                 module.hparams["training"].get("n_test_thresholds", DEFAULT_N_THRESHOLDS),
             )
-
-    @contextmanager
-    def _training(self, call: TrainerCall, folder: Path) -> Iterator[None]:
-        module, trainer = call.module, call.trainer
-        record: RunRecord = self._session.records[folder]
-        config = self._config or module.hparams
-        plugins, pipeline = self._session.plugins(config), self._session.pipeline(config)
-        if pipeline.plugins and (trainer.max_epochs or 0) < 1:
-            raise UserError("The plugins need the Trainer's max_epochs, to know how far training is.")
-        host = LightningHost(module, trainer.max_epochs, trainer.global_rank)
-        record.seed, record.plugins, record.activity = host.seed, pipeline.options, pipeline.activity
-        say(f"Plugins: {', '.join(plugins.plugins) or 'none'}")
-        if host.uses_embeddings and any(
-            map(pipeline.implements, ("edit_audio", "make_views", "edit_features"))
-        ):
-            record.approximations = [EMBEDDINGS_FOLLOW]
-
-        def take_stock() -> None:
-            record.activity = pipeline.activity
-            record.steps = trainer.fit_loop.epoch_loop.batch_progress.total.processed
-
-        def on_save(original: Any, checkpoint: dict[str, Any]) -> None:
-            original(checkpoint)
-            take_stock()
-            usage = stamp.for_prediction(host, plugins, module.hparams.get("net", {}))
-            checkpoint[stamp.STAMP_KEY] = stamp.make_stamp(record, pipeline, input_range(module)) | usage
-
-        def on_load(original: Any, checkpoint: dict[str, Any]) -> None:
-            trained = stamp.checked_stamp(
-                checkpoint.get(stamp.STAMP_KEY), record.classes, input_range(module)
-            )
-            stamp.resume_plugins(pipeline, trained)
-            record.checkpoint = str(trainer.ckpt_path)
-            original(checkpoint)
-
-        with ExitStack() as stack:
-            stack.enter_context(wrap(module, "on_save_checkpoint", on_save))
-            stack.enter_context(wrap(module, "on_load_checkpoint", on_load))
-            if pipeline.plugins:
-                stack.enter_context(host.patches)
-                stack.enter_context(plugged_in(host, pipeline))
-                record.left_alone = host.left_alone
-            stack.enter_context(self._session.stage(folder, "train"))
-            stack.callback(take_stock)
-            yield
 
 
 def _evaluates(module: Any) -> bool:

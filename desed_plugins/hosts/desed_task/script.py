@@ -17,8 +17,10 @@ from desed_plugins.hosts.desed_task.embeddings import EMBEDDING_REPAIRS, EMBEDDI
 from desed_plugins.hosts.desed_task.invocation import INVOCATION_REPAIRS, Invocation
 from desed_plugins.hosts.desed_task.resampling import resample_what_is_missing
 from desed_plugins.hosts.desed_task.runs import LightningRuns
+from desed_plugins.hosts.desed_task.trainer_repairs import runs_kept_apart
 from desed_plugins.hosts.energy import offline_energy_tracking
 from desed_plugins.hosts.fixes import Ledger, wrap
+from desed_plugins.hosts.saving import whole_checkpoints
 from desed_plugins.hosts.session import Session
 from desed_plugins.hosts.stand_ins.swapping import fast_scoring
 
@@ -48,7 +50,7 @@ def prepared(script: Path, root: Path, session: Session) -> Iterator[None]:
 
 def fix_before_start(stack: ExitStack, script: Path, shims: Ledger, repairs: Ledger) -> None:
     """The fixes that depend only on the checkout. The library shims must be on."""
-    repairs.apply(stack, [offline_energy_tracking])
+    repairs.apply(stack, [offline_energy_tracking, whole_checkpoints, runs_kept_apart])
     if "desed" in imported_packages(script):
         shims.apply(stack, [desed_only_for_downloads])
     if find_spec("desed_task"):

@@ -83,6 +83,8 @@ class _Step:
         losses = runner.finish(*seams.predictions("self.mel_spec", "self.sed_student", "self.sed_teacher"))
         for name, loss in losses.items():
             self._host.module.log(f"train/plugins/{name}", loss.detach())
+        for name, n_steps in self._pipeline.running_activity.items():
+            self._host.module.log(f"train/plugins/{name}/activity", n_steps * 1.0)
         if isinstance(result, Mapping):
             return {**result, "loss": sum(losses.values(), result["loss"])}
         return sum(losses.values(), result)

@@ -1,19 +1,35 @@
 """Repairs of what DESED_task saves and reports, for the length of one `fit` or `test`."""
 
 import sys
+from itertools import count
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
+from pytorch_lightning.utilities import rank_zero_only
 
+from desed_plugins.files import new_folder
 from desed_plugins.hosts.fixes import DONE, Fix, Patches, replace, wrap
 from desed_plugins.hosts.trainer_calls import TrainerCall
-from desed_plugins.messages import say
 from desed_plugins.ops.streams import borrowed_streams
 
 THRESHOLD_FREE_PSDS = "compute_psds_from_scores"
+
+
+def runs_kept_apart() -> Patches:
+    """Runs that start at the same moment get different version folders."""
+
+    def next_version(original: Any, logger: Any) -> int:
+        if getattr(rank_zero_only, "rank", 0) or "://" in logger.save_dir:
+            return original(logger)
+        folder = new_folder(
+            Path(logger.save_dir, logger.name, f"version_{n}") for n in count(original(logger))
+        )
+        return int(folder.name.removeprefix("version_"))
+
+    for kind in (CSVLogger, TensorBoardLogger):
+        yield wrap(kind, "_get_next_version", next_version)
 
 
 def results_in_log_dir(call: TrainerCall) -> Patches:
@@ -28,41 +44,6 @@ def results_kept_apart(call: TrainerCall) -> Patches:
     """Test results go to the run's own version folder, not over those of the run before."""
     if "exp_dir" in vars(call.module) and call.module.exp_dir != call.trainer.log_dir:
         yield replace(call.module, "exp_dir", call.trainer.log_dir)
-
-
-def last_checkpoint_every_epoch(call: TrainerCall) -> Patches:
-    """last.ckpt is written after every epoch, not only when the metric improves."""
-    best = call.trainer.checkpoint_callback
-    if call.stage == "fit" and isinstance(best, ModelCheckpoint) and best.save_last is True:
-        last = ModelCheckpoint(
-            best.dirpath, "last", save_on_train_epoch_end=True, enable_version_counter=False
-        )
-        yield replace(best, "save_last", False)
-        yield replace(call.trainer, "callbacks", [*call.trainer.callbacks, last])
-        # It has nothing to remember, and a plain host would warn of state that no callback takes.
-        yield replace(last, "state_dict", dict)
-
-
-def best_survives_resume(call: TrainerCall) -> Patches:
-    """A resumed run remembers the best model so far, although it writes to a new folder."""
-    best = call.trainer.checkpoint_callback
-
-    def load_state(original: Any, state: dict[str, Any]) -> None:
-        # The folder may have moved since, so look beside the checkpoint first.
-        written = Path(state["best_model_path"])
-        places = [Path(call.trainer.ckpt_path).resolve().with_name(written.name or "none"), written]
-        found = next((str(path) for path in places if path.is_file()), None)
-        if found is None:
-            if written.name:
-                say(f"The earlier best model, {written}, is gone. The best from here on will be tested.")
-            return
-        paths = {"best_model_path": found, "kth_best_model_path": found, "last_model_path": ""}
-        original(
-            state | paths | {"dirpath": best.dirpath, "best_k_models": {found: state["best_model_score"]}}
-        )
-
-    if call.stage == "fit" and isinstance(best, ModelCheckpoint) and best.monitor and best.save_top_k == 1:
-        yield wrap(best, "load_state_dict", load_state)
 
 
 def teacher_files_hold_teacher(call: TrainerCall) -> Patches:
@@ -134,8 +115,6 @@ def _unfiltered(scores: dict[str, Any], module: Any) -> dict[str, Any]:
 TRAINER_REPAIRS: tuple[Fix, ...] = (
     results_in_log_dir,
     results_kept_apart,
-    last_checkpoint_every_epoch,
-    best_survives_resume,
     teacher_files_hold_teacher,
     false_alarms_count_threshold_free,
     one_mixup_for_all_inputs,

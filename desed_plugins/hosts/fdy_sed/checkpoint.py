@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from desed_plugins.errors import UserError
-from desed_plugins.files import atomic_path
 from desed_plugins.hosts.stamp import load_checkpoint
 from desed_plugins.ops.streams import restore_streams, stream_states
 
@@ -43,11 +41,6 @@ def load(path: Path) -> dict[str, Any]:
             f"{path} has format {checkpoint['fdy_sed_format']}. Upgrade desed-plugins to open it."
         )
     return checkpoint
-
-
-def save(content: Mapping[str, Any], path: Path) -> None:
-    with atomic_path(path) as scratch:
-        torch.save(content, scratch)
 
 
 def snapshot(network: nn.Module) -> dict[str, Tensor]:

@@ -14,6 +14,7 @@ from desed_plugins.hosts.fdy_sed.repairs import REPAIRS
 from desed_plugins.hosts.fdy_sed.script import checked_tables
 from desed_plugins.hosts.fdy_sed.series import SERIES_REPAIRS
 from desed_plugins.hosts.fixes import Fix, summary
+from desed_plugins.hosts.saving import whole_checkpoints
 from desed_plugins.hosts.stand_ins.swapping import fast_scoring
 from desed_plugins.settings import read_yaml
 
@@ -48,7 +49,7 @@ BATCH_SCALING = (
 
 
 def examine(config_path: Path | None) -> Findings:
-    fixes: list[Fix] = [offline_energy_tracking, *REPAIRS, *SERIES_REPAIRS, checked_tables]
+    fixes: list[Fix] = [offline_energy_tracking, whole_checkpoints, *REPAIRS, *SERIES_REPAIRS, checked_tables]
     findings = Findings(shims=[fast_scoring.__name__], repairs={fix.__name__: summary(fix) for fix in fixes})
     findings.differences = [LAST_EPOCH, papers.SCORER]
     classes = list(DESED_CLASSES)

@@ -4,11 +4,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from desed_plugins.core.pipeline import Pipeline
 from desed_plugins.data.host_configs import data_section
 from desed_plugins.errors import UserError
 from desed_plugins.hosts import stamp
 from desed_plugins.hosts.compat.scorers import installed_convention
-from desed_plugins.hosts.fdy_sed import checkpoint
 from desed_plugins.hosts.fdy_sed.config import is_partial
 from desed_plugins.hosts.fdy_sed.host import LoopHost
 from desed_plugins.hosts.fdy_sed.training import Training
@@ -28,7 +28,8 @@ class Run:
         self._script, self._session, self._configs = script, session, configs
         self._stack = stack
         self.classes = list(script.get_labeldict())
-        self._plugins, self.pipeline = session.plugins(configs), session.pipeline(configs)
+        self._plugins = session.plugins(configs)
+        self.pipeline = Pipeline.within(self._plugins)
         self._final = FinalScoring(self._plugins, data_section(configs), self.classes)
         self._training: Training | None = None
         self._tested_stamp = stamp.UNSTAMPED
@@ -59,11 +60,9 @@ class Run:
             host = self._host(train_cfg)
             self._stage.enter_context(host.patches)
             self._training = Training(
-                host, self._plugins, self.pipeline, self._record, self._folder, self._tests_last
+                host, self._plugins, self.pipeline, self._session, self._folder, self._tests_last
             )
-            self._record.left_alone = host.left_alone
-            if self._resumed:
-                self._training.resume(self._resumed, checkpoint.load(self._resumed))
+            self._stage.enter_context(self._training.running(self._resumed))
         return self._training.train(original, train_cfg)
 
     def validation(self, original: Any, train_cfg: dict[str, Any]) -> Any:
@@ -72,16 +71,14 @@ class Run:
     def update(self, original: Any, *args: Any) -> Any:
         """Of `BestModels`, which the script calls at the end of each epoch."""
         assert self._training
-        result = self._training.end_epoch(original, *args)
-        self._session.save(self._folder)
-        return result
+        return self._training.end_epoch(original, *args)
 
     def test(self, original: Any, train_cfg: dict[str, Any]) -> Any:
         if self._training:
             self._stage.close()
         host = self._host(train_cfg)
         with (
-            self._session.accelerated(self._configs, host, self._folder),
+            self._session.accelerated(self._plugins, host, self._folder),
             self._session.stage(self._folder, "test"),
         ):
             figures = original(train_cfg)

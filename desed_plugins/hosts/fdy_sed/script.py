@@ -20,6 +20,7 @@ from desed_plugins.hosts.fdy_sed.repairs import REPAIRS
 from desed_plugins.hosts.fdy_sed.series import SERIES_REPAIRS, Series
 from desed_plugins.hosts.fixes import Patches, replace, wrap
 from desed_plugins.hosts.inputs import serve_tables, unlist_missing
+from desed_plugins.hosts.saving import whole_checkpoints
 from desed_plugins.hosts.session import Session
 from desed_plugins.hosts.stand_ins.swapping import fast_scoring
 
@@ -51,7 +52,7 @@ def prepared(path: Path, session: Session) -> Iterator[None]:
             return parsed
 
         session.shims.apply(stack, LIBRARY_SHIMS)
-        session.repairs.apply(stack, [offline_energy_tracking])
+        session.repairs.apply(stack, [offline_energy_tracking, whole_checkpoints])
         stack.enter_context(wrap(ArgumentParser, "parse_args", parse_args))
         yield
     if series and series.pending_seeds:
@@ -101,7 +102,7 @@ class _Configs:
         if flags.log_dir:
             config["generals"]["save_folder"] = str(flags.log_dir)
         flags.seeds(training["seed"])
-        session.pipeline(config)
+        session.plugins(config)
         numbered = {name: index for index, name in enumerate(classes)}
         self._stack.enter_context(replace(self._script, "get_labeldict", numbered.copy))
         session.repairs.apply(

@@ -122,7 +122,7 @@ class Series:
         if tested == last:
             weights = [folder / "last_student.pt", folder / "last_teacher.pt"]
             for path, network in zip(weights, ("net", "ema_net"), strict=True):
-                checkpoint.save(stored[network], path)
+                stamp.save_checkpoint(stored[network], path)
         configs["generals"]["save_folder"] = str(folder)
         train_cfg["best_paths"] = list(map(str, weights))
         train_cfg["psds_folders"] = [path and str(folder / Path(path).name) for path in stock["psds_folders"]]
@@ -140,7 +140,7 @@ def earlier_results_kept(script: Any, series: Series) -> Patches:
 
 
 def killed_runs_resume(script: Any, series: Series) -> Patches:
-    """last.ckpt is written after every epoch, and the same command goes on from it."""
+    """last.ckpt is written at the start and after every epoch, and the same command goes on from it."""
     yield series.to_current_run(script, "train")
     yield series.to_current_run(script, "validation")
 

@@ -54,10 +54,9 @@ class PluggedEpoch:
                     )
             total, *others = self._host_train(train_cfg)
         means = {name: float(summed) / len(self) for name, summed in self._loss_sums.items()}
-        if means:
-            logging.getLogger().info(
-                "        " + ", ".join(f"{name}: {mean:.3g}" for name, mean in means.items())
-            )
+        figures = [f"{name}: {mean:.3g}" for name, mean in means.items()]
+        figures += [f"{name}/activity: {n_steps}" for name, n_steps in self._pipeline.activity.items()]
+        logging.getLogger().info("        " + ", ".join(figures))
         return (total + sum(means.values()), *others)
 
     def __iter__(self) -> Iterator[list[Any]]:
