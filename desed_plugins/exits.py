@@ -40,19 +40,18 @@ def clean_exit(tell: Callable[[str], None] = say) -> Iterator[None]:
         with stoppable(), _full_disk_reported_once():
             yield
         return
+    except UserError as error:
+        tell(f"Error: {error}")
+        sys.exit(EXIT_CODE)
     except Stopped as stop:
         line, code = f"{stop}{resumption}", stop.exit_code
-    except UserError as error:
-        line, code = f"Error: {error}", EXIT_CODE
+        for number in STOP_SIGNALS:
+            signal.signal(number, lambda *_: os._exit(code))
     except Exception as error:
         if not (cause := lack_of_space(error)):
             raise
         line = f"Error: Cannot write {cause.filename or 'a file'}: {cause.strerror}. Make room.{resumption}"
         code = EXIT_CODE
-    for number in STOP_SIGNALS:
-        signal.signal(number, lambda *_: os._exit(code))
-    # They are to die now, which torch's handler would report as an error.
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     kill_descendants()
     tell(line)
     sys.exit(code)

@@ -68,6 +68,7 @@ def stoppable() -> Iterator[None]:
         stack.callback(setattr, _request, "number", None)
         stack.callback(setattr, sys, "unraisablehook", show_unraisable)
         sys.unraisablehook = on_unraisable
+        stack.callback(signal.signal, signal.SIGCHLD, signal.getsignal(signal.SIGCHLD))
         for number in STOP_SIGNALS:
             stack.callback(signal.signal, number, signal.signal(number, on_signal))
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)

@@ -18,6 +18,7 @@ from desed_plugins.core.selection import PluginRequest
 from desed_plugins.hosts.compat import checkpoints, module_shims, steps
 from desed_plugins.hosts.desed_task.runs import LightningRuns
 from desed_plugins.hosts.desed_task.trainer_repairs import runs_kept_apart
+from desed_plugins.hosts.fixes import Ledger
 from desed_plugins.hosts.saving import whole_checkpoints
 from desed_plugins.hosts.session import Session
 from desed_plugins.signals import is_stopping, uninterrupted
@@ -37,6 +38,8 @@ def train(
     host = {"name": "embedded", "version": __version__, "commit": None}
     is_first = flags.share.rank == 0
     session = Session(request, host | {"processes": flags.n_processes}, writes=is_first)
+    # This trainer is not the user's own script, so what the adapter does for it is no news.
+    session.repairs = Ledger()
     runs = LightningRuns(session, in_every_process=True)
     with ExitStack() as stack:
         if not is_first:

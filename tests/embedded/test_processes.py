@@ -1,11 +1,17 @@
 """The embedded trainer in two processes, through Lightning's DDP."""
 
+from functools import partial
+from signal import SIGTERM
+
 import pytest
 import torch
 
 from desed_plugins.builtin.datasets import GroupSampler
 from desed_plugins.builtin.shares import Share
 from desed_plugins.errors import UserError
+from tests.faults.injected import at_step, signal_group
+from tests.faults.support import assert_same_outcome
+from tests.support.forked import watched
 from tests.support.runs import (
     EAGER_BDS,
     EAGER_BDS_FLAGS,
@@ -57,8 +63,8 @@ def test_batches_that_cannot_be_shared_are_refused(tiny, tmp_path):
         train_embedded(tiny, tmp_path, cpu_processes=3)
 
 
-def test_two_processes_train_with_plugins_and_one_resumes_their_checkpoint(tiny, tmp_path):
-    config = merged(tiny, {"training": {"batch_size": [4, 4, 4]}})
+def test_two_processes_train_with_plugins_and_resume_exactly_or_in_one(tiny, tmp_path):
+    config = merged(tiny, {"training": {"batch_size": [4, 4, 4], "num_workers": 1}})
     flags = ["--plugins", "rct,bds", *EAGER_BDS_FLAGS, "--cpu-processes", 2, "--log_dir", "exp"]
     (tmp_path / "watched.py").write_text(WATCHED)
     done = python("watched.py", "train", saved(config, tmp_path), *flags, cwd=tmp_path)
@@ -76,6 +82,13 @@ def test_two_processes_train_with_plugins_and_one_resumes_their_checkpoint(tiny,
     assert not torch.equal(first["inputs"], second["inputs"])
     assert all(map(torch.equal, first["weights"], second["weights"]))
     assert first["validation"] == second["validation"]
+
+    # Stopped in the second epoch, each goes on with its own random streams.
+    command, again = ["train", "my.yaml", *flags, "--log_dir", "again"], tmp_path / "again"
+    stopped = watched(*command, cwd=tmp_path, prepare=partial(at_step, 3, signal_group, SIGTERM), expect=143)
+    assert stopped.output.count("Stopped by") == 1
+    watched(*command, "--resume_from_checkpoint", again / "version_0/last.ckpt", cwd=tmp_path)
+    assert_same_outcome(again / "version_1", folder)
 
     assert checkpoint_in(folder)["hyper_parameters"]["training"]["batch_size"] == [4, 4, 4]
     longer = merged(config, {"training": {"n_epochs": 3}})

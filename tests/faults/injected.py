@@ -11,6 +11,9 @@ import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from desed_plugins.builtin.evaluation import Evaluation
+from desed_plugins.experiments import demo
+from tests.conftest import TINY, TINY_CLIPS
+from tests.support.runs import merged
 
 
 def signal_group(number):
@@ -46,6 +49,12 @@ def in_write(pattern, nth, number=signal.SIGKILL):
         return put_in_place(scratch, path)
 
     Path.replace = replace
+
+
+def small_demo():
+    settings = demo.demo_settings
+    demo.N_CLIPS, demo.CLIP_S = {name: TINY_CLIPS[name] for name in demo.N_CLIPS}, 2
+    demo.demo_settings = lambda *arguments: merged(settings(*arguments), TINY)
 
 
 def validating_to(*metrics):

@@ -9,10 +9,8 @@ from functools import partial
 import pytest
 
 from desed_plugins import signals
-from desed_plugins.experiments import demo
 from desed_plugins.experiments.recipes.results import read_results
-from tests.conftest import TINY_CLIPS
-from tests.faults.injected import at_step, in_write, signal_group
+from tests.faults.injected import at_step, in_write, signal_group, small_demo
 from tests.faults.support import RCT_AND_BDS, assert_same_outcome, folders_of, resuming, saved_steps
 from tests.recipes.support import TINY
 from tests.support.forked import watched
@@ -47,10 +45,6 @@ def test_signals_save_and_stop_and_the_run_goes_on_exactly(host):
     assert saved_steps(folders_of(host)[-1]) == 4
     host.run(*RCT_AND_BDS, *resuming(host))
     assert_same_outcome(folders_of(host)[-1], unbroken)
-
-
-def small_demo():
-    demo.N_CLIPS, demo.CLIP_S = dict.fromkeys(TINY_CLIPS.keys() - {"strong", "eval"}, 16), 2
 
 
 def test_a_stopped_demo_names_the_command_that_trains_on(tmp_path):

@@ -87,6 +87,14 @@ def test_a_row_has_ours_beside_the_reported_with_marks_time_and_energy(tmp_path)
     assert " & ".join(expected) + r" \\" in latex
 
 
+def test_energy_without_a_counter_is_marked(tmp_path):
+    store(tmp_path, "rct_baseline", [(0.3, 0.5)], energy_estimated=["ram"])
+    store(tmp_path, "rct", [(0.4, 0.6)], energy_estimated=["cpu", "ram"])
+    page, _ = pages(tmp_path)
+    assert {row[-1] for row in page.rows if "10.0 min" in row} == {"0.1000", "≈ 0.1000"}
+    assert "RCT: ≈ Energy is an estimate: there was no counter for the CPU." in page.text
+
+
 def test_rows_on_other_data_get_no_marks_and_unfinished_seeds_are_named(tmp_path):
     store(tmp_path, "rct_baseline", [(0.30, 0.50), (0.31, 0.51), (0.32, 0.52)], interrupted=True)
     store(tmp_path, "rct", [(0.80, 0.90), (0.81, 0.91), (0.82, 0.92)], test_data=facts(1100, missing=68))

@@ -15,7 +15,7 @@ import torch
 from desed_plugins.data.host_configs import paths_of
 from desed_plugins.data.score_files import read_scores
 from desed_plugins.errors import UserError
-from desed_plugins.experiments.recipes import local
+from desed_plugins.experiments.recipes import jobs, local
 from desed_plugins.experiments.recipes.data_set import read_data_set
 from desed_plugins.experiments.recipes.folders import StepFolder
 from desed_plugins.experiments.recipes.plan import Choices, Job, plan
@@ -155,7 +155,7 @@ def test_a_killed_run_goes_on_from_its_last_epoch(tiny, tmp_path):
     running = subprocess.Popen(
         [sys.executable, "-m", "desed_plugins", *arguments], cwd=tmp_path, process_group=0
     )
-    while not any(tmp_path.glob("runs/**/last.ckpt")):
+    while not any(tmp_path.glob("runs/**/epoch*.ckpt")):
         assert running.poll() is None
         time.sleep(0.02)
     os.killpg(running.pid, signal.SIGKILL)
@@ -170,6 +170,17 @@ def test_a_killed_run_goes_on_from_its_last_epoch(tiny, tmp_path):
         25 * 4,
     )
     assert (result.status, result.interrupted, max(result.validation_loss)) == ("finished", True, 25)
+    assert result.energy_kwh == record_in(resumed)["energy_kwh"]["train"]
+    assert (list(result.validation_loss), "ram" in result.energy_estimated) == (list(range(1, 26)), True)
+
+
+def test_records_that_count_only_their_own_attempt_are_added_to_the_newest_total():
+    def record(time_s, **later_keys):
+        return {"time_s": {"train": time_s} if time_s else {}, **later_keys}
+
+    old, new = [record(None), record(100)], [record(it, energy_estimated={}) for it in (30, None, 10)]
+    assert jobs._costs(old) == old
+    assert jobs._costs(old + new) == [*old, new[0]]
 
 
 @pytest.mark.parametrize(("visible", "n_at_once", "expected"), [(None, None, "012"), ("4,7,5", 4, "4457")])

@@ -31,17 +31,15 @@ class Run:
     """The student's `inputs` and further `arguments`, its `gradients`, and its `weights` after the update."""
 
 
-def watched(*arguments, cwd, expect=0, kill_at_step=None, prepare=(), meanwhile=None, anew=False):
+def watched(*arguments, cwd, expect=0, meanwhile=None, **options):
     """`desed-plugins ARGUMENTS`, or `python ARGUMENTS` if the first is a Python file. It runs on the CPU.
 
-    It must use no network and leave no process behind. The functions in `prepare` run in its process first,
-    and `meanwhile` runs here, with its pid. With `anew` it gets a fresh Python, and its steps are not seen.
+    It must use no network and leave no process behind. `meanwhile` runs here, and gets its pid.
     """
     with tempfile.TemporaryDirectory() as folder:
         log, trace, attempts = (Path(folder, name) for name in ("log", "trace", "attempts"))
-        prepare = [prepare] if callable(prepare) else prepare
-        job = (list(map(str, arguments)), cwd, log, trace, attempts, kill_at_step, prepare, anew)
-        process = SERVER.Process(target=_run, args=job)
+        job = (list(map(str, arguments)), cwd, log, trace, attempts)
+        process = SERVER.Process(target=_run, args=job, kwargs=options)
         process.start()
         try:
             if meanwhile:
@@ -69,8 +67,10 @@ def _left_behind(group):
     return [command for command in left if "resource_tracker" not in command]
 
 
-def _run(arguments, cwd, log, trace, attempts, kill_at_step, prepare, anew):
+def _run(arguments, cwd, log, trace, attempts, kill_at_step=None, prepare=(), anew=False, keep_steps=True):
+    """The function or functions in `prepare` run first. With `anew`, the command gets a fresh Python."""
     os.setpgid(0, 0)
+    multiprocessing.set_start_method(None, force=True)
     path = os.pathsep.join(filter(None, [str(OFFLINE), os.environ.get("PYTHONPATH")]))
     os.environ.update(CUDA_VISIBLE_DEVICES="", NETWORK_ATTEMPTS=str(attempts), PYTHONPATH=path)
     import_module("tests.support.offline.sitecustomize")
@@ -81,7 +81,7 @@ def _run(arguments, cwd, log, trace, attempts, kill_at_step, prepare, anew):
     if anew:
         module = [] if arguments[0].endswith(".py") else ["-m", "desed_plugins"]
         os.execv(sys.executable, [sys.executable, *module, *arguments])
-    for function in prepare:
+    for function in [prepare] if callable(prepare) else prepare:
         function()
     steps = []
 
@@ -97,15 +97,16 @@ def _run(arguments, cwd, log, trace, attempts, kill_at_step, prepare, anew):
             deepcopy({"gradients": [it.grad for it in weights], "weights": [it.data for it in weights]})
         )
 
-    register_module_forward_hook(on_forward, with_kwargs=True)
-    register_optimizer_step_post_hook(on_update)
+    if keep_steps:
+        register_module_forward_hook(on_forward, with_kwargs=True)
+        register_optimizer_step_post_hook(on_update)
     try:
         if arguments[0].endswith(".py"):
             sys.argv = arguments
             runpy.run_path(arguments[0], run_name="__main__")
         else:
             sys.argv = ["desed-plugins", *arguments]
-            runpy.run_module("desed_plugins", run_name="__main__")
+            runpy.run_module("desed_plugins", run_name="__main__", alter_sys=True)
     finally:
         # A test may have limited the size of files.
         resource.setrlimit(resource.RLIMIT_FSIZE, 2 * resource.getrlimit(resource.RLIMIT_FSIZE)[1:])

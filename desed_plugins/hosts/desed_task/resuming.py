@@ -149,7 +149,7 @@ def sigterm_left_alone(call: TrainerCall) -> Patches:
     def register(original: Any) -> None:
         ours = signal.getsignal(signal.SIGTERM)
         original()
-        if callable(ours):
+        if callable(ours) and signal.getsignal(signal.SIGTERM) is not ours:
             signal.signal(signal.SIGTERM, ours)
 
     yield wrap(call.trainer._signal_connector, "register_signal_handlers", register)
