@@ -50,9 +50,8 @@ def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one(host):
         assert totals == sorted(totals)
 
 
-@pytest.mark.parametrize(
-    "name", ["embedded", *(pytest.param(it, marks=pytest.mark.host) for it in ("2021", "2024 pretrained"))]
-)
+@pytest.mark.host
+@pytest.mark.parametrize("name", ["2021", "2024 pretrained"])
 def test_resuming_is_exact_with_workers_accumulation_and_rare_validation(name, tiny, tmp_path):
     host = tiny_host(name, tiny, tmp_path)
     host.change(training={"n_epochs": 4, "num_workers": 1, "validation_interval": 2, "accumulate_batches": 2})

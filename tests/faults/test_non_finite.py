@@ -7,6 +7,7 @@ from desed_plugins.builtin.mean_teacher import MeanTeacher
 from desed_plugins.core.pipeline import Pipeline
 from desed_plugins.errors import UserError
 from desed_plugins.hosts.non_finite import kept_finite
+from tests.faults.conftest import REAL
 from tests.faults.poison import ENTRY_POINT
 from tests.faults.support import models_in, saved_steps
 from tests.support.runs import merged, record_in, train_embedded
@@ -40,6 +41,7 @@ def test_the_plugin_and_the_step_are_named(spoils, source, tiny, tmp_path, insta
     assert_only_the_first_epoch_is_kept(tmp_path / "version_0")
 
 
+@pytest.mark.parametrize("host", ["small loop", *REAL], indirect=True)
 def test_so_they_are_on_every_host(host, install_probes):
     install_probes(ENTRY_POINT)
     run = host.run("--plugins", "poison", "--set", "poison.spoils=loss", expect=2)

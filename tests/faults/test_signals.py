@@ -25,7 +25,8 @@ def last_line(run):
 
 
 def test_signals_save_and_stop_and_the_run_goes_on_exactly(host):
-    host.change(**{"num_workers": 1} if host.is_loop else {"training": {"num_workers": 1}})
+    demanding = {"num_workers": 1, "validation_interval": 2, "accumulate_batches": 2}
+    host.change(**{"num_workers": 1} if host.is_loop else {"training": demanding})
     host.run(*RCT_AND_BDS)
     unbroken = host.results().rename(host.folder / "unbroken")
 

@@ -150,7 +150,7 @@ def test_one_failure_stops_no_other_run_and_is_stored_with_its_cause(tiny, tmp_p
     assert "Traceback" not in done.stderr
 
 
-def test_a_killed_run_goes_on_from_its_last_epoch(tiny, tmp_path):
+def test_a_killed_run_goes_on_from_its_last_epoch(tiny, tmp_path, in_process):
     arguments = [*command("bds", data=saved(tiny, tmp_path)), "--seeds", "3", "--set", "training.n_epochs=25"]
     running = subprocess.Popen(
         [sys.executable, "-m", "desed_plugins", *arguments], cwd=tmp_path, process_group=0
@@ -162,7 +162,7 @@ def test_a_killed_run_goes_on_from_its_last_epoch(tiny, tmp_path):
     running.wait()
     assert [it.status for it in read_results(tmp_path / "runs")] == ["planned"]
 
-    cli(*arguments, cwd=tmp_path)
+    run_tiny(["bds"], tiny, tmp_path, seeds=(3,), assignments={"training.n_epochs": 25})
     killed, resumed = attempts(tmp_path)
     (result,) = read_results(tmp_path / "runs")
     assert (record_in(resumed)["checkpoint"], record_in(resumed)["steps"]) == (

@@ -19,7 +19,16 @@ from torch.nn.modules.module import register_module_forward_hook
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 SERVER = multiprocessing.get_context("forkserver")
-SERVER.set_forkserver_preload([__name__, "pytorch_lightning", "codecarbon", "scipy.signal", "torch._dynamo"])
+OURS = ("cli.main", "experiments.demo", "experiments.scoring", "hosts.fdy_sed.script")
+SLOW_IMPORTS = [
+    __name__,
+    "scipy.signal",
+    "torch._dynamo",
+    "rapidfuzz",
+    "codecarbon.core.resource_tracker",
+    "pytest",
+]
+SERVER.set_forkserver_preload([*SLOW_IMPORTS, *(f"desed_plugins.{name}" for name in OURS)])
 OFFLINE = Path(__file__).with_name("offline")
 CLEAN_EXITS = (2, 128 + signal.SIGINT, 128 + signal.SIGTERM)
 
