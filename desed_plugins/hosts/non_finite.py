@@ -1,6 +1,6 @@
 """Attaching a `FiniteWatch` to a host's training, with plugins or without."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,8 +25,8 @@ def kept_finite(
     watch = FiniteWatch(student, described)
 
     def on_outputs(_student: Any, _inputs: Any, outputs: Any) -> None:
-        if torch.is_grad_enabled():
-            watch.check_outputs([it for it in outputs if isinstance(it, Tensor)], pipeline.network_plugins)
+        if torch.is_grad_enabled() and isinstance(outputs, Sequence):
+            watch.check_outputs(outputs[:2], pipeline.network_plugins)
 
     def backward(original: Any, loss: Any, *args: Any, **kwargs: Any) -> Any:
         # The one place where every host shows its loss. Any plugin's part of it has been noted before.

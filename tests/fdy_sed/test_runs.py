@@ -109,7 +109,11 @@ def test_a_killed_series_goes_on_to_the_results_of_an_unbroken_one(loop):
 
 def test_other_settings_start_afresh_unless_told_to_resume(loop):
     loop.run("--seed", 5, kill_at_step=5, expect=-signal.SIGKILL)
-    killed, last = files_in(loop.results()), loop.results() / "last.ckpt"
+    # As it was written before checkpoints carried their time and energy.
+    old, last = checkpoint_in(loop.results()), loop.results() / "last.ckpt"
+    del old["desed_plugins"]["costs"]
+    torch.save(old, last)
+    killed = files_in(loop.results())
     loop.change(training={"n_epochs": 3})
     assert (
         "hard_mixup was off"

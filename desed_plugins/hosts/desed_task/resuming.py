@@ -59,7 +59,7 @@ class _LastCheckpoint(Checkpoint):
             self._on_saved(self._path)
 
     def write(self, original: Any, checkpoint: dict[str, Any], path: Any, **options: Any) -> None:
-        if path == self._best.best_model_path and self._trainer.is_last_batch:
+        if path == self._best.best_model_path and self._best.save_top_k == 1 and self._trainer.is_last_batch:
             self._new_best = path
         elif path == self._path and self._new_best:
             checkpoint["callbacks"][self._best.state_key][IS_BEST] = True
