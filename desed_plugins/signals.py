@@ -71,7 +71,6 @@ def stoppable() -> Iterator[None]:
         stack.callback(signal.signal, signal.SIGCHLD, signal.getsignal(signal.SIGCHLD))
         for number in STOP_SIGNALS:
             stack.callback(signal.signal, number, signal.signal(number, on_signal))
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         try:
             yield
         except Exception:
@@ -90,6 +89,20 @@ def uninterrupted() -> Iterator[None]:
         _request.n_holds -= 1
     if not _request.n_holds:
         raise_if_stopping()
+
+
+@contextmanager
+def deaf_children() -> Iterator[None]:
+    """Signals to the processes that the block starts wait until those `listen`."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def listen() -> None:
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
 
 def kill_descendants() -> None:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pytorch_lightning.strategies.launchers import _SubprocessScriptLauncher
+
 from desed_plugins import __version__
 from desed_plugins.builtin.config import Config
 from desed_plugins.builtin.mean_teacher import MeanTeacher
@@ -18,10 +20,10 @@ from desed_plugins.core.selection import PluginRequest
 from desed_plugins.hosts.compat import checkpoints, module_shims, steps
 from desed_plugins.hosts.desed_task.runs import LightningRuns
 from desed_plugins.hosts.desed_task.trainer_repairs import runs_kept_apart
-from desed_plugins.hosts.fixes import Ledger
+from desed_plugins.hosts.fixes import Ledger, patched_during
 from desed_plugins.hosts.saving import whole_checkpoints
 from desed_plugins.hosts.session import Session
-from desed_plugins.signals import is_stopping, uninterrupted
+from desed_plugins.signals import deaf_children, is_stopping, listen, uninterrupted
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ def train(
     with ExitStack() as stack:
         if not is_first:
             stack.enter_context(_following())
+        # If a signal ended the others while they start, the first would wait for them in vain.
+        stack.enter_context(
+            patched_during(_SubprocessScriptLauncher, "_call_children_scripts", deaf_children)
+        )
         session.shims.apply(stack, [checkpoints.allowed_checkpoint_types])
         session.repairs.apply(stack, [whole_checkpoints, runs_kept_apart])
         runs.configure(config.model_dump(), flags.test_from_checkpoint, flags.resume_from_checkpoint)
@@ -60,6 +66,7 @@ def _following() -> Iterator[None]:
     """The first process speaks for all, and decides when to stop. Until then it may need this one."""
     try:
         with Path(os.devnull).open("w") as nowhere, redirect_stderr(nowhere), uninterrupted():
+            listen()
             yield
     except BaseException as error:
         if is_stopping() or isinstance(error, NonFinite):

@@ -18,6 +18,8 @@ import torch
 from torch.nn.modules.module import register_module_forward_hook
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from desed_plugins import signals
+
 SERVER = multiprocessing.get_context("forkserver")
 OURS = ("cli.main", "experiments.demo", "experiments.scoring", "hosts.fdy_sed.script")
 SLOW_IMPORTS = [
@@ -79,6 +81,8 @@ def _left_behind(group):
 def _run(arguments, cwd, log, trace, attempts, kill_at_step=None, prepare=(), anew=False, keep_steps=True):
     """The function or functions in `prepare` run first. With `anew`, the command gets a fresh Python."""
     os.setpgid(0, 0)
+    # The server may be the one that a recipe started.
+    signals.listen()
     multiprocessing.set_start_method(None, force=True)
     path = os.pathsep.join(filter(None, [str(OFFLINE), os.environ.get("PYTHONPATH")]))
     os.environ.update(CUDA_VISIBLE_DEVICES="", NETWORK_ATTEMPTS=str(attempts), PYTHONPATH=path)

@@ -17,7 +17,7 @@ from desed_plugins.experiments.recipes.plan import Evaluation, Job
 from desed_plugins.experiments.recipes.results import Result
 from desed_plugins.experiments.recipes.steps import Test, Training
 from desed_plugins.messages import say
-from desed_plugins.signals import STOP_SIGNALS, is_stopping, raise_if_stopping
+from desed_plugins.signals import deaf_children, is_stopping, listen, raise_if_stopping
 
 LOG = "log.txt"
 # A host changes its process for good. Forking from one that has done the slow imports saves seconds a step.
@@ -127,11 +127,8 @@ def _start_server() -> None:
     PROCESSES.set_forkserver_preload(SLOW_IMPORTS)
     # Starting this helper unblocks the signals, so it comes first.
     resource_tracker.ensure_running()
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    try:
+    with deaf_children():
         forkserver.ensure_running()
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _run(step: Training | Test, device: Device, log: Path) -> None:
@@ -145,6 +142,7 @@ def _run(step: Training | Test, device: Device, log: Path) -> None:
             print(" ".join(line.splitlines()), file=output, flush=True)
 
         with clean_exit(tell):
+            listen()
             try:
                 fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except (BlockingIOError, PermissionError):
