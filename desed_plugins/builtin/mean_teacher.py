@@ -119,12 +119,8 @@ class MeanTeacher(pl.LightningModule):
 
     def train_dataloader(self) -> DataLoader[Item]:
         assert self.data.sampler
-        # Not `current_epoch`, which after a resume is still the checkpoint's when workers fetch ahead.
-        progress: Any = self.trainer.fit_loop.epoch_progress.current
         batches = self.share.batches(
-            self.data.sampler,
-            self.config.training.seed or 0,
-            lambda: progress.processed,
+            self.data.sampler, self.config.training.seed or 0, self._n_finished_epochs
         )
         return self._loader(self.train_data, batch_sampler=batches)
 
@@ -141,6 +137,11 @@ class MeanTeacher(pl.LightningModule):
     def scored_clips(self, split: Split) -> Clips:
         """For the adapter, which tunes post-processing on the validation set even if the run only tests."""
         return Clips(self.config, split, training=False)
+
+    def _n_finished_epochs(self) -> int:
+        """Unlike `current_epoch`, this is right after a resume by the time that workers fetch ahead."""
+        progress: Any = self.trainer.fit_loop.epoch_progress.current
+        return progress.processed
 
     def _loader(self, clips: Any, **batching: Any) -> DataLoader[Item]:
         on_gpu = self.device.type == "cuda"

@@ -16,14 +16,22 @@ from tests.faults.support import (
     saved_steps,
 )
 from tests.support.hosts import tiny_host
-from tests.support.runs import assert_same_weights, checkpoint_in, merged, record_in, train_embedded
+from tests.support.runs import (
+    EAGER_BDS_FLAGS,
+    assert_same_weights,
+    checkpoint_in,
+    merged,
+    record_in,
+    train_embedded,
+)
 
 KILLED = -signal.SIGKILL
+BDS = ["--plugins", "bds", *EAGER_BDS_FLAGS]
 
 
 def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one(host):
     host.change(training={"n_epochs": 3})
-    host.run(*RCT_AND_BDS)
+    host.run(*BDS)
     unbroken = host.results().rename(host.folder / "unbroken")
 
     best = "best_student.pt" if host.is_loop else "epoch=*.ckpt"
@@ -38,11 +46,11 @@ def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one(host):
     ]
     spent = []
     for kill, n_steps in kills:
-        host.run(*RCT_AND_BDS, *resuming(host), prepare=kill, expect=KILLED)
+        host.run(*BDS, *resuming(host), prepare=kill, expect=KILLED)
         folder = folders_of(host)[-1]
         assert (saved_steps(folder), record_in(folder)["status"]) == (n_steps, "running")
         spent.append(checkpoint_in(folder)["desed_plugins"]["costs"])
-    assert host.run(*RCT_AND_BDS, *resuming(host)).steps == []
+    assert host.run(*BDS, *resuming(host)).steps == []
 
     assert_same_outcome(folders_of(host)[-1], unbroken)
     for key in ("time_s", "energy_kwh"):
