@@ -22,7 +22,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from benchmarks.timing import clocks
 from desed_plugins.cli.main import main
 from desed_plugins.hosts.adapter import find_adapter
-from desed_plugins.hosts.compat import shimmed
+from desed_plugins.hosts.compat.shims import shimmed
 from desed_plugins.hosts.energy import offline_energy_tracking
 from desed_plugins.hosts.fixes import Ledger
 from desed_plugins.hosts.launcher import importable

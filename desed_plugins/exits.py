@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
-from unittest import mock
 
 from desed_plugins.errors import EXIT_CODE, UserError, lack_of_space
 from desed_plugins.messages import say
@@ -70,8 +69,9 @@ def _full_disk_reported_once() -> Iterator[None]:
         if not lack_of_space(sys.exception()):
             in_logging(handler, record)
 
-    with (
-        mock.patch.object(threading, "excepthook", on_thread_error),
-        mock.patch.object(logging.Handler, "handleError", on_logging_error),
-    ):
+    # Not with `mock`, whose import every `--help` would wait for.
+    threading.excepthook, logging.Handler.handleError = on_thread_error, on_logging_error  # type: ignore[method-assign, assignment]
+    try:
         yield
+    finally:
+        threading.excepthook, logging.Handler.handleError = in_thread, in_logging  # type: ignore[method-assign]

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from desed_plugins.errors import UserError, lack_of_space
@@ -40,6 +41,16 @@ def check_space(folder: Path, n_bytes: float) -> None:
 def check_unused(folder: Path) -> None:
     if folder.is_file() or any(not path.name.startswith(UNFINISHED) for path in folder.glob("*")):
         raise UserError(f"{folder} is not an empty folder, and nothing is overwritten. Give another --out.")
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    """`path`, then `path-2`, and so on."""
+    return (path.with_name(f"{path.name}-{n}") if n > 1 else path for n in count(1))
+
+
+def unused(path: Path) -> Path:
+    """The default for an output: the first of the `numbered` paths that does not exist."""
+    return next(it for it in numbered(path) if not it.exists())
 
 
 def new_folder(candidates: Iterable[Path]) -> Path:

@@ -1,27 +1,24 @@
 """One progress bar for a whole run, in place of one for each epoch."""
 
-import sys
 from typing import Any
 
 import pytorch_lightning as pl
-from tqdm import tqdm
 
-LOG_FILE_INTERVAL_S = 15
+from desed_plugins.messages import progress_bar
 
 
 class RunProgress(pl.Callback):
     def __init__(self, title: str) -> None:
         self._title = title
-        self._bar = tqdm(disable=True)
+        self._bar = progress_bar(disable=True)
 
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         per_epoch = trainer.num_training_batches
-        self._bar = tqdm(
+        self._bar = progress_bar(
             desc=self._title,
             total=per_epoch * (trainer.max_epochs or 0),
             initial=per_epoch * trainer.current_epoch,
             unit="step",
-            mininterval=0.2 if sys.stderr.isatty() else LOG_FILE_INTERVAL_S,
         )
 
     def on_train_batch_end(self, *args: Any, **kwargs: Any) -> None:

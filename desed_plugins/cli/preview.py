@@ -1,13 +1,12 @@
 """The `preview` command."""
 
-from itertools import count
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from desed_plugins.cli import options as flags
-from desed_plugins.files import check_unused
+from desed_plugins.files import check_unused, unused
 from desed_plugins.messages import say
 
 
@@ -38,8 +37,7 @@ def preview(
     embeddings: flags.Embeddings = None,
 ) -> None:
     """Show and play what plugins do to your clips, on one offline page."""
-    defaults = (Path("preview" if n == 1 else f"preview-{n}") for n in count(1))
-    check_unused(out := out or next(path for path in defaults if not path.exists()))
+    check_unused(out := out or unused(Path("preview")))
 
     from desed_plugins.core.selection import PluginRequest
     from desed_plugins.experiments.preview.running import run_preview

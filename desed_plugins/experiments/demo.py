@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from desed_plugins.errors import UserError
 from desed_plugins.exits import resumption
 from desed_plugins.experiments.picture import draw_plugins
 from desed_plugins.experiments.training import Result, train
-from desed_plugins.files import check_unused, new_folder
+from desed_plugins.files import check_unused, new_folder, numbered
 from desed_plugins.messages import say
 from desed_plugins.settings import read_yaml, write_yaml
 
@@ -44,7 +43,7 @@ def run_demo(
         check_unused(out)
     rng = np.random.default_rng(0)
     bank = _soundbank(soundbank, backgrounds, rng)
-    folder = out or new_folder(Path("demo" if n == 1 else f"demo-{n}") for n in count(1))
+    folder = out or new_folder(numbered(Path("demo")))
     say(f"Mixing {sum(N_CLIPS.values())} soundscapes of {', '.join(bank.train.events)} in {folder / 'data'}")
     settings = demo_settings(bank, write_soundscapes(bank, folder / "data", N_CLIPS, CLIP_S, rng))
     if n_epochs:

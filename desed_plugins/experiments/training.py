@@ -17,7 +17,8 @@ from desed_plugins.builtin.script import Flags, train_and_test
 from desed_plugins.core.finiteness import NonFinite
 from desed_plugins.core.record import RunRecord
 from desed_plugins.core.selection import PluginRequest
-from desed_plugins.hosts.compat import checkpoints, module_shims, steps
+from desed_plugins.hosts.compat import checkpoints, steps
+from desed_plugins.hosts.compat.shims import module_shims
 from desed_plugins.hosts.desed_task.runs import LightningRuns
 from desed_plugins.hosts.desed_task.trainer_repairs import runs_kept_apart
 from desed_plugins.hosts.fixes import Ledger, patched_during

@@ -11,7 +11,7 @@ from desed_plugins.core.registry import ADAPTERS, PLUGINS, WARPS
 from desed_plugins.errors import UserError
 from desed_plugins.hosts import checkout
 from desed_plugins.hosts.adapter import Adapter, Findings, find_adapter
-from desed_plugins.hosts.compat import LIBRARY_SHIMS
+from desed_plugins.hosts.compat.shims import LIBRARY_SHIMS
 from desed_plugins.hosts.fixes import Ledger
 from desed_plugins.hosts.launcher import importable
 from desed_plugins.hosts.requirements import HOSTS_EXTRA, missing_packages

@@ -11,7 +11,7 @@ from desed_plugins.core.selection import PluginRequest
 from desed_plugins.errors import UserError
 from desed_plugins.hosts import checkout
 from desed_plugins.hosts.adapter import Adapter, find_adapter
-from desed_plugins.hosts.requirements import missing_packages
+from desed_plugins.hosts.requirements import require_packages
 
 hosting = False
 """Whether a script is running under the launcher."""
@@ -35,8 +35,7 @@ def run_script(script: Path, arguments: Sequence[str], request: PluginRequest) -
 @contextmanager
 def hosted(adapter: Adapter, request: PluginRequest, typed_in: Path) -> Iterator[None]:
     """Inside, the script runs with shims, repairs and plugins. It is an error if the adapter never acts."""
-    if advice := missing_packages(adapter.packages):
-        raise UserError(f"{adapter.name} needs {advice}")
+    require_packages(adapter.name, adapter.packages)
     # Imported only now: it takes seconds, and the errors above should not.
     from desed_plugins.hosts.session import Session
 

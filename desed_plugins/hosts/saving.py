@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from lightning_fabric.plugins import TorchCheckpointIO
 
+from desed_plugins.hosts.checkpoint_files import save_checkpoint
 from desed_plugins.hosts.fixes import Patches, wrap
-from desed_plugins.hosts.stamp import save_checkpoint
 
 
 def whole_checkpoints() -> Patches:

@@ -1,12 +1,9 @@
 """What the package adds to a checkpoint: plain values beside the weights, which a plain host ignores."""
 
-import pickle
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from desed_plugins.core.host import Host
 from desed_plugins.core.pipeline import Pipeline
@@ -14,12 +11,14 @@ from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.core.record import RunRecord
 from desed_plugins.core.registry import PLUGINS
 from desed_plugins.errors import UserError
-from desed_plugins.files import atomic_path
+from desed_plugins.hosts.checkpoint_files import load_checkpoint, save_checkpoint
 from desed_plugins.hosts.fingerprint import fingerprint
 from desed_plugins.messages import say
 
 STAMP_KEY = "desed_plugins"
 STAMP_FORMAT = 1
+# In the state of the script's ModelCheckpoint: this last.ckpt has the very weights of the best one.
+LAST_IS_BEST = "last_is_best"
 Stamp = Mapping[str, Any]
 UNSTAMPED: Stamp = {"plugins": {}, "activity": {}, "steps": 0}
 
@@ -51,27 +50,6 @@ def for_prediction(host: Host, plugins: PluginSet, net: Mapping[str, Any]) -> di
     }
 
 
-def load_checkpoint(
-    path: Path, key: str = "state_dict", kind: str = "a Lightning checkpoint"
-) -> dict[str, Any]:
-    """A checkpoint of that `kind`, which has `key`."""
-    try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-    except OSError as error:
-        raise UserError(f"Cannot read the checkpoint {path}: {error.strerror}.") from None
-    except (pickle.UnpicklingError, RuntimeError, EOFError):
-        raise UserError(f"{path} is damaged, or holds more than weights and plain values.") from None
-    if not isinstance(checkpoint, dict) or key not in checkpoint:
-        raise UserError(f"{path} is not {kind}: it has no {key}.")
-    return checkpoint
-
-
-def save_checkpoint(content: Any, path: Path, *args: Any, **options: Any) -> None:
-    """`torch.save`, such that `path` is never incomplete."""
-    with atomic_path(path, durable=True) as scratch, scratch.open("wb") as file:
-        torch.save(content, file, *args, **options)
-
-
 def update_costs(path: Path, record: RunRecord) -> None:
     """Add the time and energy that training has taken since it wrote this checkpoint."""
     # A script may put what cannot be read safely into its checkpoints. They then keep their totals.
@@ -79,6 +57,12 @@ def update_costs(path: Path, record: RunRecord) -> None:
         checkpoint = load_checkpoint(path, STAMP_KEY)
         checkpoint[STAMP_KEY]["costs"] = record.costs("train")
         save_checkpoint(checkpoint, path)
+
+
+def readable_stamp(stamp: Stamp) -> Stamp:
+    if stamp.get("format", 0) > STAMP_FORMAT:
+        raise UserError(f"The checkpoint has format {stamp['format']}. Upgrade desed-plugins to open it.")
+    return stamp
 
 
 def checked_stamp(stamp: Stamp | None, classes: Sequence[str], input_range: list[int] | None) -> Stamp:
@@ -90,9 +74,7 @@ def checked_stamp(stamp: Stamp | None, classes: Sequence[str], input_range: list
                 "DESED_task scaled to [0, 1] until April 2024 and to [-1, 1] since."
             )
         return UNSTAMPED
-    if stamp["format"] > STAMP_FORMAT:
-        raise UserError(f"The checkpoint has format {stamp['format']}. Upgrade desed-plugins to open it.")
-    if stamp["classes"] != list(classes):
+    if readable_stamp(stamp)["classes"] != list(classes):
         raise UserError(
             f"The checkpoint's classes are {stamp['classes']}, but this run's are {list(classes)}."
         )
@@ -113,7 +95,7 @@ def network_plugins(stamp: Stamp) -> Pipeline:
 
 def record_tested(record: RunRecord, checkpoint: Path, stamp: Stamp) -> None:
     say("Nothing is trained, so no training plugin acts. The record names those that trained the checkpoint.")
-    record.checkpoint = str(checkpoint)
+    record.checkpoint = str(checkpoint.absolute())
     record.plugins, record.activity, record.steps = stamp["plugins"], stamp["activity"], stamp["steps"]
 
 

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from desed_plugins.core.record import RECORD_FORMAT, RECORD_NAME
 from desed_plugins.errors import UserError, listed
 from desed_plugins.files import read_text
-from desed_plugins.hosts.checkpoint_types import harmless_types
-from desed_plugins.hosts.stamp import load_checkpoint
+from desed_plugins.hosts.checkpoint_files import read_checkpoint
+from desed_plugins.hosts.stamp import LAST_IS_BEST, STAMP_KEY
 
 LAST = "last.ckpt"
 FDY_SED_BEST = {"student": "best_student.pt", "teacher": "best_teacher.pt"}
@@ -68,14 +66,6 @@ def read_record(folder: Path) -> dict[str, Any]:
     return record
 
 
-def load(path: Path) -> Any:
-    with torch.serialization.safe_globals(harmless_types()):
-        try:
-            return torch.load(path, map_location="cpu", weights_only=True)
-        except Exception:
-            return load_checkpoint(path)
-
-
 def _tested_in(folder: Path, record: Mapping[str, Any]) -> Path:
     if (folder / FDY_SED_BEST["student"]).exists():
         return folder / FDY_SED_BEST["student"]
@@ -100,10 +90,13 @@ def _tested_in(folder: Path, record: Mapping[str, Any]) -> Path:
 
 def _best_before(last: Path) -> Path:
     """A resumed run's best model may lie in the folder of an earlier attempt."""
-    states = load(last).get("callbacks", {}).values()
-    if not (best := next(filter(None, (state.get("best_model_path") for state in states)), None)):
+    checkpoint = read_checkpoint(last)
+    if checkpoint.get(STAMP_KEY, {}).get("steps") == 0:
+        raise UserError(f"The run in {last.parent} has not finished an epoch, so it has no trained model.")
+    state = next((it for it in checkpoint.get("callbacks", {}).values() if it.get("best_model_path")), None)
+    if state is None:
         return last
-    written = Path(best)
+    written = Path(state["best_model_path"])
     # The folders may have moved since.
     for path in (
         last.with_name(written.name),
@@ -112,4 +105,6 @@ def _best_before(last: Path) -> Path:
     ):
         if path.is_file():
             return path
+    if state.get(LAST_IS_BEST):
+        return last
     raise UserError(f"The run's best model, {written}, is gone. Name {last} to use its last epoch.")

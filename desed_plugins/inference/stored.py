@@ -12,9 +12,10 @@ from desed_plugins.builtin.config import Features
 from desed_plugins.core.batch import Geometry
 from desed_plugins.data.classes import DESED_CLASSES, MAESTRO_CLASSES
 from desed_plugins.errors import UserError
-from desed_plugins.hosts.stamp import STAMP_FORMAT, STAMP_KEY, Stamp
+from desed_plugins.hosts.checkpoint_files import read_checkpoint
+from desed_plugins.hosts.stamp import STAMP_KEY, Stamp, readable_stamp
 from desed_plugins.inference.answers import Answers
-from desed_plugins.inference.runs import FDY_SED_BEST, LAST, load
+from desed_plugins.inference.runs import FDY_SED_BEST, LAST
 from desed_plugins.messages import say
 from desed_plugins.settings import read_yaml
 
@@ -45,7 +46,7 @@ class Stored:
 
 
 def read_stored(path: Path, role: str, answers: Answers) -> Stored:
-    content = load(path)
+    content = read_checkpoint(path)
     if not isinstance(content, dict) or not content.keys() & {"state_dict", "fdy_sed_format", "dense.weight"}:
         raise UserError(f"{path} is not a checkpoint of DESED_task, FDY-SED or the embedded trainer.")
     try:
@@ -85,8 +86,14 @@ def _of_fdy_sed(path: Path, content: Mapping[str, Any], role: str, answers: Answ
         last, weights = content, content[FDY_SED_NETWORKS[role]]
     else:
         is_in_its_run = path.name in FDY_SED_BEST.values()
-        last = load(path.with_name(LAST)) if is_in_its_run and path.with_name(LAST).exists() else {}
-        weights = load(path.with_name(FDY_SED_BEST[role])) if is_in_its_run and role == "teacher" else content
+        last = (
+            read_checkpoint(path.with_name(LAST)) if is_in_its_run and path.with_name(LAST).exists() else {}
+        )
+        weights = (
+            read_checkpoint(path.with_name(FDY_SED_BEST[role]))
+            if is_in_its_run and role == "teacher"
+            else content
+        )
     beside = path.with_name("config.yaml")
     config = read_yaml(beside) if beside.exists() and not answers.config else _asked_config(path, answers)
     stamp, feature, training = readable_stamp(last.get(STAMP_KEY, {})), config["feature"], config["training"]
@@ -104,12 +111,6 @@ def _of_fdy_sed(path: Path, content: Mapping[str, Any], role: str, answers: Answ
         median_frames=training["median_window"],
         weak_decoding=training["decode_weak_test"],
     )
-
-
-def readable_stamp(stamp: Stamp) -> Stamp:
-    if stamp.get("format", 0) > STAMP_FORMAT:
-        raise UserError(f"The checkpoint has format {stamp['format']}. Upgrade desed-plugins to open it.")
-    return stamp
 
 
 def _asked_config(path: Path, answers: Answers) -> dict[str, Any]:

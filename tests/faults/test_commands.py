@@ -18,6 +18,7 @@ from desed_plugins.experiments.data_sets import esc10
 from desed_plugins.experiments.recipes import jobs
 from desed_plugins.hosts.desed_task.trainer_repairs import runs_kept_apart
 from desed_plugins.hosts.fixes import Ledger
+from desed_plugins.settings import write_yaml
 from tests.data.material import contents, noise, tone, write, write_soundbank
 from tests.faults.injected import small_demo
 from tests.recipes.support import TINY, store
@@ -25,7 +26,7 @@ from tests.support.forked import watched
 from tests.support.hosts import DESED_SCRIPTS, tiny_host
 from tests.support.runs import merged, record_in, saved, train_embedded
 
-EXEMPT = {"data download", "predict", "preview", "submit"}
+EXEMPT = {"data download"}
 SCENES = "--strong 2 --weak 2 --unlabeled 2 --validation 2 --test 2 --duration 2 --jobs 1"
 LABELS = "--ground-truth {test_tsv} --durations {test_dur}"
 # Each one's arguments, and its exit code the second time.
@@ -36,6 +37,11 @@ COMMANDS = {
     "demo": ("--epochs 1 --out demo", 2),
     "plugins": ("", 0),
     "score": (f"{{scores}} {LABELS} --plot roc.png --save-scores scores", 2),
+    "predict": ("{run} {test_folder} --out labelled --audacity --timeline", 2),
+    "preview": ("{config} --plugins hard_mixup --clips 1 --checkpoint {run}", 0),
+    "submit init": ("{run} --year 2023", 2),
+    "submit build": ("{entry} --draft", 2),
+    "submit check": ("{run} --year 2023", 1),
     "data check": ("{config}", 0),
     "data synth": (f"{{bank}} {SCENES}", 2),
     "data mismatch": ("{bank} {outdoors} --clips 4 --jobs 1", 2),
@@ -86,7 +92,16 @@ def inputs(_tiny, tmp_path_factory):
     for label in (*esc10.EVENTS, *esc10.SYNTHETIC, *esc10.REAL, *esc10.UNSEEN):
         for fold in "1234":
             write(folder / f"esc10/{label}/{fold}-{label}-A.wav", noise(label + fold))
+    entry = {
+        "year": 2023,
+        "label": "A_B",
+        "audio": config["data"]["eval_folder"],
+        "systems": [{"runs": ["version_0"]}],
+    }
+    write_yaml(entry, folder / "entry.yaml")
     return config["data"] | {
+        "run": folder / "version_0",
+        "entry": folder / "entry.yaml",
         "config": saved(config, folder),
         "script": loop.script,
         "loop_config": saved(loop.config, loop.folder),
@@ -116,7 +131,7 @@ def test_a_command_stays_offline_and_keeps_what_it_wrote_before(name, inputs, ta
     run = partial(watched, *words, cwd=here, prepare=[shrink, talkative_codecarbon])
 
     given = contents(here)
-    run()
+    run(expect=int(name == "submit check"))
     if (written := contents(here)) != given:
         run(expect=second_exit)
         assert written.items() <= contents(here).items()

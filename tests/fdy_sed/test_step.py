@@ -11,7 +11,7 @@ from tests.support.runs import record_in, saved
 PLAIN = """
 import random, runpy, sys
 from contextlib import ExitStack
-from desed_plugins.hosts.compat import LIBRARY_SHIMS
+from desed_plugins.hosts.compat.shims import LIBRARY_SHIMS
 from desed_plugins.hosts.fixes import Ledger
 sys.path.insert(0, ".")
 Ledger().apply(stack := ExitStack(), LIBRARY_SHIMS)

@@ -17,8 +17,7 @@ import torchmetrics
 from codecarbon.core.units import Energy
 
 from desed_plugins.data.tables import EVENT_COLUMNS
-from desed_plugins.hosts import compat
-from desed_plugins.hosts.compat import lightning, packages, scorers, steps
+from desed_plugins.hosts.compat import lightning, packages, scorers, shims, steps
 from desed_plugins.hosts.fixes import Ledger
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -193,7 +192,7 @@ def _():
     assert torch.load(io.BytesIO(file.getvalue())) == 1
 
 
-@pytest.mark.parametrize("shim", compat.LIBRARY_SHIMS, ids=lambda shim: shim.__name__)
+@pytest.mark.parametrize("shim", shims.LIBRARY_SHIMS, ids=lambda shim: shim.__name__)
 def test_each_library_shim_is_needed_works_and_comes_off(shim, request):
     use = USES[shim.__name__]
     if shim is packages.forked_workers:
@@ -314,7 +313,7 @@ def test_each_module_shim_is_needed_and_works(shim, module_class):
         pl.Trainer(max_epochs=2, accelerator="cpu", precision=module.precision, **QUIET).fit(module)
         module.check()
 
-    with compat.module_shims(Ledger(), [shim]):
+    with shims.module_shims(Ledger(), [shim]):
         fit()
     with pytest.raises(Exception, match=r"removed in v2|LRScheduler API|positional argument|unpack|BFloat16"):
         fit()

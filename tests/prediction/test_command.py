@@ -252,3 +252,17 @@ def test_nothing_is_overwritten_and_a_parent_folder_is_asked_about(trained, clip
         call("predict", trained, clips[0], "--out", predict(trained, clips[0]))
     with pytest.raises(UserError, match="Which of these is meant: version_0"):
         predict(trained.parent, clips[0])
+
+
+def test_a_killed_run_gives_its_best_model_or_none(trained, clips, predict, tmp_path):
+    """It may be killed between last.ckpt and the best checkpoint, or before the first epoch ends."""
+
+    def before_the_best_is_written(checkpoint):
+        for state in checkpoint["callbacks"].values():
+            state.update(best_model_path=str(tmp_path / "epoch=1.ckpt"), last_is_best=True)
+
+    last = changed(trained, tmp_path / "last.ckpt", before_the_best_is_written)
+    np.testing.assert_array_equal(values(predict(tmp_path, clips[0])), values(predict(last, clips[0])))
+    changed(trained, last, lambda it: it["desed_plugins"].update(steps=0))
+    with pytest.raises(UserError, match="has not finished an epoch"):
+        predict(tmp_path, clips[0])

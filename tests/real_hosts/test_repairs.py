@@ -12,7 +12,7 @@ import torch
 
 from desed_plugins.data.tables import EVENT_COLUMNS
 from desed_plugins.hosts.adapter import find_adapter
-from desed_plugins.hosts.compat import shimmed
+from desed_plugins.hosts.compat.shims import shimmed
 from desed_plugins.hosts.desed_task import dataset_repairs
 from desed_plugins.hosts.fixes import Ledger
 from desed_plugins.hosts.launcher import importable

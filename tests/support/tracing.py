@@ -19,7 +19,7 @@ import torch
 
 from desed_plugins.cli.main import main
 from desed_plugins.hosts.adapter import find_adapter
-from desed_plugins.hosts.compat import shimmed
+from desed_plugins.hosts.compat.shims import shimmed
 from desed_plugins.hosts.fixes import Ledger
 from desed_plugins.hosts.launcher import importable
 from desed_plugins.settings import read_yaml

@@ -15,6 +15,7 @@ from desed_plugins.experiments.recipes.papers import Figure
 from desed_plugins.experiments.recipes.recipe import METRICS, describe
 from desed_plugins.experiments.recipes.results import Result
 from desed_plugins.experiments.report.tables import are_alike
+from desed_plugins.plotting import plain_text
 
 FORMATS = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 Point = tuple[str, float, float]
@@ -36,8 +37,7 @@ def draw(figure: Figure, results: Sequence[Result], baseline: Sequence[Result]) 
     panels = _sweep(figure.x, results, baseline) if figure.x else _losses(results)
     if not any(panels.values()):
         return None
-    # Names are the user's, and a dollar sign in one is no formula.
-    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False, "svg.hashsalt": ""}):
+    with plain_text(), matplotlib.rc_context({"svg.hashsalt": ""}):
         canvas = Canvas(figsize=(4.2 * len(panels) + 2.5, 3.4), layout="constrained")
         for axes, (name, points) in zip(
             canvas.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True

@@ -2,7 +2,6 @@
 
 import base64
 import re
-from itertools import count
 from pathlib import Path
 
 import jinja2
@@ -10,7 +9,7 @@ import jinja2
 from desed_plugins.errors import UserError
 from desed_plugins.experiments.recipes.results import read_results
 from desed_plugins.experiments.report.contents import chapters
-from desed_plugins.files import atomic_folder, check_unused
+from desed_plugins.files import atomic_folder, check_unused, unused
 
 INTRODUCTION = (
     "Scores are the mean ± the standard deviation over the seeds. Reported figures are quoted, and were not "
@@ -37,9 +36,7 @@ def write_report(runs: Path, out: Path | None = None) -> Path:
     """Returns its folder, which is by default a new one in `runs`."""
     if not (results := read_results(runs)):
         raise UserError(f"{runs} has no results. Name the --out of `recipe run`.")
-    out = out or next(
-        it for n in count(1) if not (it := runs / ("report" if n == 1 else f"report-{n}")).exists()
-    )
+    out = out or unused(runs / "report")
     check_unused(out)
     contents = chapters(results)
     with atomic_folder(out) as folder:

@@ -62,6 +62,7 @@ def _total(values: Iterable[float | None]) -> float | None:
 
 
 def _training_record(run: Run) -> Record:
-    """A run that only tested has it beside its checkpoint. That of an unfinished attempt would be too low."""
+    """A run that only tested has it beside its checkpoint. One that covers only some attempts is left out."""
     record = run.record if "train" in run.record.get("time_s", {}) else read_record(run.checkpoint.parent)
-    return record if record.get("status") in ("trained", "finished") else {}
+    lacks_attempts = record.get("checkpoint") and "energy_estimated" not in record
+    return record if record.get("status") in ("trained", "finished") and not lacks_attempts else {}

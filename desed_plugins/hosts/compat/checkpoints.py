@@ -4,16 +4,15 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
 import torch
 
+from desed_plugins.hosts.checkpoint_files import HARMLESS_TYPES
 from desed_plugins.hosts.fixes import Patches, wrap
 
 
 def allowed_checkpoint_types() -> Patches:
     """Checkpoints hold NumPy learning rates, and a fitted scaler is pickled whole."""
-    scalar = np.float64(0).__reduce__()[0]
-    allowed: list[Any] = [scalar, (scalar, "numpy.core.multiarray.scalar"), np.dtype, np.dtypes.Float64DType]
+    allowed = list(HARMLESS_TYPES)
     if find_spec("desed_task"):
         allowed += [import_module("desed_task.utils.scaler").TorchScaler, set]
     yield torch.serialization.safe_globals(allowed)

@@ -14,7 +14,7 @@ from desed_plugins.errors import UserError
 from desed_plugins.hosts import papers
 from desed_plugins.hosts.adapter import Adapter, Findings
 from desed_plugins.hosts.checkout import local_sources
-from desed_plugins.hosts.compat import MODULE_SHIMS
+from desed_plugins.hosts.compat.shims import MODULE_SHIMS
 from desed_plugins.hosts.desed_task.embeddings import EMBEDDING_REPAIRS, EMBEDDING_SHIMS, EXTRACT
 from desed_plugins.hosts.desed_task.invocation import INVOCATION_REPAIRS, Invocation
 from desed_plugins.hosts.desed_task.layouts import check_config

@@ -12,6 +12,7 @@ from pytorch_lightning.callbacks import Checkpoint, EarlyStopping, ModelCheckpoi
 
 from desed_plugins.files import atomic_path
 from desed_plugins.hosts.fixes import Fix, Patches, replace, wrap
+from desed_plugins.hosts.stamp import LAST_IS_BEST
 from desed_plugins.hosts.trainer_calls import TrainerCall
 from desed_plugins.messages import say
 from desed_plugins.ops.processes import gathered
@@ -19,8 +20,6 @@ from desed_plugins.ops.streams import restore_streams, stream_states
 from desed_plugins.signals import uninterrupted
 
 STREAMS_KEY = "desed_plugins_streams"
-# In the state of the script's ModelCheckpoint: this last.ckpt has the very weights of the best one.
-IS_BEST = "last_is_best"
 
 OnSaved = Callable[[Path], None]
 
@@ -62,7 +61,7 @@ class _LastCheckpoint(Checkpoint):
         if path == self._best.best_model_path and self._best.save_top_k == 1 and self._trainer.is_last_batch:
             self._new_best = path
         elif path == self._path and self._new_best:
-            checkpoint["callbacks"][self._best.state_key][IS_BEST] = True
+            checkpoint["callbacks"][self._best.state_key][LAST_IS_BEST] = True
             for each in (path, self._new_best):
                 original(checkpoint, each, **options)
             self._new_best = None
@@ -89,7 +88,7 @@ def best_survives_resume(call: TrainerCall) -> Patches:
             return
         written, resumed = Path(state["best_model_path"]), Path(trainer.ckpt_path).resolve()
         # The folder may have moved since, so look beside the checkpoint first.
-        places = [resumed] if state.get(IS_BEST) else [resumed.with_name(written.name), written]
+        places = [resumed] if state.get(LAST_IS_BEST) else [resumed.with_name(written.name), written]
         if not (found := next(filter(Path.is_file, places), None)):
             say(f"The earlier best model, {written}, is gone. The best from here on will be tested.")
             return

@@ -11,6 +11,7 @@ from pytorch_lightning import LightningModule
 from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.errors import UserError
 from desed_plugins.hosts import stamp
+from desed_plugins.hosts.checkpoint_files import load_checkpoint
 from desed_plugins.hosts.desed_task.host import LightningHost, check_shape, input_range
 from desed_plugins.hosts.desed_task.layouts import check_config
 from desed_plugins.hosts.desed_task.predictions import predict
@@ -43,9 +44,9 @@ class LightningRuns:
         self._config, self._tested = config, tested
         self._session.plugins(config)
         if tested:
-            self._tested_stamp = stamp.load_checkpoint(tested).get(stamp.STAMP_KEY)
+            self._tested_stamp = load_checkpoint(tested).get(stamp.STAMP_KEY)
         elif resumed:
-            stamp.load_checkpoint(resumed)
+            load_checkpoint(resumed)
 
     @contextmanager
     def attached(self) -> Iterator[None]:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from desed_plugins.hosts.checkout import imported_packages
-from desed_plugins.hosts.compat import shimmed
 from desed_plugins.hosts.compat.packages import desed_only_for_downloads
+from desed_plugins.hosts.compat.shims import shimmed
 from desed_plugins.hosts.desed_task.dataset_repairs import DATASET_REPAIRS, DATASETS_MODULE, remember_folders
 from desed_plugins.hosts.desed_task.embeddings import EMBEDDING_REPAIRS, EMBEDDING_SHIMS
 from desed_plugins.hosts.desed_task.invocation import INVOCATION_REPAIRS, Invocation

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from desed_plugins.errors import UserError
-from desed_plugins.hosts.stamp import load_checkpoint
+from desed_plugins.hosts.checkpoint_files import load_checkpoint
 from desed_plugins.ops.streams import restore_streams, stream_states
 
 CHECKPOINT_NAME = "last.ckpt"

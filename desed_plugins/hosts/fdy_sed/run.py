@@ -8,6 +8,7 @@ from desed_plugins.core.pipeline import Pipeline
 from desed_plugins.data.host_configs import data_section
 from desed_plugins.errors import UserError
 from desed_plugins.hosts import stamp
+from desed_plugins.hosts.batches import refuse_soft_tags
 from desed_plugins.hosts.compat.scorers import installed_convention
 from desed_plugins.hosts.fdy_sed.config import is_partial
 from desed_plugins.hosts.fdy_sed.host import LoopHost
@@ -30,6 +31,8 @@ class Run:
         self.classes = list(script.get_labeldict())
         self._plugins = session.plugins(configs)
         self.pipeline = Pipeline.within(self._plugins)
+        if configs["training"].get("afl_loss") and not configs["training"]["test_only"]:
+            refuse_soft_tags(self.pipeline, "training.afl_loss")
         self._final = FinalScoring(self._plugins, data_section(configs), self.classes)
         self._training: Training | None = None
         self._tested_stamp = stamp.UNSTAMPED

@@ -11,7 +11,7 @@ from typing import Any
 
 from desed_plugins.data.host_configs import data_section
 from desed_plugins.errors import UserError
-from desed_plugins.hosts.compat import LIBRARY_SHIMS
+from desed_plugins.hosts.compat.shims import LIBRARY_SHIMS
 from desed_plugins.hosts.energy import offline_energy_tracking
 from desed_plugins.hosts.fdy_sed.adapter import STAGES
 from desed_plugins.hosts.fdy_sed.config import SERVER_KEYS, checked_classes, checked_splits, read_config

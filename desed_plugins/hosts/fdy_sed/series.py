@@ -14,6 +14,7 @@ from desed_plugins.errors import UserError, listed
 from desed_plugins.files import new_folder
 from desed_plugins.hosts import stamp
 from desed_plugins.hosts.checkout import local_sources
+from desed_plugins.hosts.checkpoint_files import save_checkpoint
 from desed_plugins.hosts.fdy_sed import checkpoint
 from desed_plugins.hosts.fdy_sed.flags import Flags
 from desed_plugins.hosts.fdy_sed.folders import Folders
@@ -122,7 +123,7 @@ class Series:
         if tested == last:
             weights = [folder / "last_student.pt", folder / "last_teacher.pt"]
             for path, network in zip(weights, ("net", "ema_net"), strict=True):
-                stamp.save_checkpoint(stored[network], path)
+                save_checkpoint(stored[network], path)
         configs["generals"]["save_folder"] = str(folder)
         train_cfg["best_paths"] = list(map(str, weights))
         train_cfg["psds_folders"] = [path and str(folder / Path(path).name) for path in stock["psds_folders"]]

@@ -10,6 +10,7 @@ from desed_plugins.core.pipeline import Pipeline
 from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.errors import UserError
 from desed_plugins.hosts import stamp
+from desed_plugins.hosts.checkpoint_files import save_checkpoint
 from desed_plugins.hosts.fdy_sed import checkpoint
 from desed_plugins.hosts.fdy_sed.host import LoopHost
 from desed_plugins.hosts.fdy_sed.step import PluggedEpoch
@@ -119,10 +120,10 @@ class Training:
         with uninterrupted():
             self._session.read_meter()
             ours = {"results": self._results, "best": self._best, stamp.STAMP_KEY: self._stamp()}
-            stamp.save_checkpoint(checkpoint.loop_state(train_cfg) | ours, last)
+            save_checkpoint(checkpoint.loop_state(train_cfg) | ours, last)
             for model, path in zip(MODELS, train_cfg["best_paths"], strict=True):
                 if model in renewed and model in self._best:
-                    stamp.save_checkpoint(self._best[model], Path(path))
+                    save_checkpoint(self._best[model], Path(path))
             self._session.checkpointed(self._folder, last)
 
     def _position(self) -> tuple[int, int]:
