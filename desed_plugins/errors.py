@@ -19,6 +19,12 @@ def lack_of_space(error: BaseException | None) -> OSError | None:
     return lack_of_space(error.__cause__ or error.__context__)
 
 
+def check_format(subject: object, found: int, newest: int) -> None:
+    """Refuse what a later release has stored."""
+    if found > newest:
+        raise UserError(f"{subject} has format {found}. Upgrade desed-plugins to open it.")
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that names the valid name nearest to `name`, or lists them all."""
     by_folded = {candidate.casefold(): candidate for candidate in valid}

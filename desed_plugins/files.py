@@ -1,6 +1,7 @@
 """Reading text, and writing files and folders that are whole or absent."""
 
 import hashlib
+import json
 import os
 import shutil
 import tempfile
@@ -8,8 +9,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
 
-from desed_plugins.errors import UserError, lack_of_space
+from desed_plugins.errors import UserError, check_format, lack_of_space
 
 MAX_TEXT_MB = 1000
 UNFINISHED = ".unfinished-"
@@ -27,6 +29,16 @@ def read_text(path: Path, max_mb: int = MAX_TEXT_MB) -> str:
         raise UserError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
 
 
+def read_versioned(path: Path, newest_format: int, cure: str = "") -> dict[str, Any]:
+    """One of this package's JSON files. `cure` is for a damaged one."""
+    try:
+        content = json.loads(read_text(path))
+        check_format(path, content["format"], newest_format)
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"{path} is damaged. {cure}".strip()) from None
+    return content
+
+
 def digest(path: Path, algorithm: str = "sha256") -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, algorithm).hexdigest()
@@ -36,6 +48,11 @@ def check_space(folder: Path, n_bytes: float) -> None:
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if n_bytes > (free := shutil.disk_usage(existing).free):
         raise UserError(f"This needs {n_bytes / 1e9:.1f} GB in {folder}, where {free / 1e9:.1f} GB are free.")
+
+
+def check_absent(path: Path) -> None:
+    if path.exists():
+        raise UserError(f"{path} exists, and nothing is overwritten. Give another --out.")
 
 
 def check_unused(folder: Path) -> None:

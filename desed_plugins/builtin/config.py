@@ -8,10 +8,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from desed_plugins.builtin.network import Network
 from desed_plugins.data.classes import classes_of
 from desed_plugins.data.host_configs import names_split
+from desed_plugins.data.split_names import GROUPS
 from desed_plugins.settings import Settings, section
-
-GROUPS = ("synth", "weak", "unlabeled")
-"""The splits that the entries of `training.batch_size` draw from."""
 
 
 class Training(Settings):

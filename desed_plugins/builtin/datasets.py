@@ -13,8 +13,9 @@ from torch import Tensor
 from torch.utils.data import ConcatDataset, Dataset, Sampler
 
 from desed_plugins.builtin.audio_cache import AudioCache
-from desed_plugins.builtin.config import GROUPS, Config
-from desed_plugins.data.splits import SCORED, Split, read_splits
+from desed_plugins.builtin.config import Config
+from desed_plugins.data.split_names import GROUPS, SCORED
+from desed_plugins.data.splits import Split, read_splits
 from desed_plugins.errors import UserError
 from desed_plugins.messages import say
 from desed_plugins.scoring.events import GroundTruth

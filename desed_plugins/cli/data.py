@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from desed_plugins.cli.options import Backgrounds, given, names_in
+
 if TYPE_CHECKING:
     from desed_plugins.experiments.data_sets.options import SceneOptions
 
@@ -58,9 +60,7 @@ def synth(
     context: typer.Context,
     soundbank: Annotated[Path, _folder("Recordings, one folder a class.")],
     out: Out = Path("soundscapes"),
-    backgrounds: Annotated[
-        str | None, typer.Option(metavar="A,B", help="The soundbank's folders that are backgrounds.")
-    ] = None,
+    backgrounds: Backgrounds = None,
     strong: Annotated[int, _clips("Strongly labelled")] = 1200,
     weak: Annotated[int, _clips("Weakly labelled")] = 1400,
     unlabeled: Annotated[int, _clips("Unlabelled", "--unlabeled", "--unlabelled")] = 2400,
@@ -81,8 +81,7 @@ def synth(
 
     options = _scene_options(context.params)
     n_clips = {"synth": strong, "weak": weak, "unlabeled": unlabeled, "synth_val": validation, "test": test}
-    names = None if backgrounds is None else _names(backgrounds)
-    print_synth(synthesise(soundbank, out, n_clips, options, names), derived=not whole_events)
+    print_synth(synthesise(soundbank, out, n_clips, options, names_in(backgrounds)), derived=not whole_events)
 
 
 @app.command()
@@ -144,15 +143,10 @@ def download(
     from desed_plugins.data.zenodo import ZENODO
     from desed_plugins.experiments.data_sets.download import download_desed
 
-    print_download(download_desed(out, _names(parts), jobs, (zenodo or ZENODO).rstrip("/")), out)
+    print_download(download_desed(out, names_in(parts) or (), jobs, (zenodo or ZENODO).rstrip("/")), out)
 
 
 def _scene_options(flags: Mapping[str, Any]) -> "SceneOptions":
     from desed_plugins.experiments.data_sets.options import SceneOptions
 
-    given = {name: flags[name] for name in SceneOptions.model_fields if flags[name] is not None}
-    return SceneOptions.parse(given, "options")
-
-
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
+    return SceneOptions.parse(given(flags, SceneOptions), "options")

@@ -9,7 +9,7 @@ import typer
 from desed_plugins import __version__
 from desed_plugins.cli import data, recipe, submit
 from desed_plugins.cli.doctor import doctor
-from desed_plugins.cli.options import Assignments, Plugins
+from desed_plugins.cli.options import Assignments, Backgrounds, Plugins, names_in
 from desed_plugins.cli.predict import predict
 from desed_plugins.cli.preview import preview
 from desed_plugins.cli.score import score
@@ -91,17 +91,14 @@ def demo(
     soundbank: Annotated[
         Path | None, typer.Option(exists=True, file_okay=False, help="Recordings, one folder a class.")
     ] = None,
-    backgrounds: Annotated[
-        str | None, typer.Option(metavar="A,B", help="The soundbank's folders that are backgrounds.")
-    ] = None,
+    backgrounds: Backgrounds = None,
     epochs: Annotated[int | None, typer.Option(min=1, help="Train for another number of epochs.")] = None,
 ) -> None:
     """Make soundscapes, and train without and with rct,bds."""
     from desed_plugins.cli.printing import print_demo
     from desed_plugins.experiments.demo import run_demo
 
-    names = None if backgrounds is None else [name.strip() for name in backgrounds.split(",") if name.strip()]
-    result = run_demo(out, soundbank, names, epochs)
+    result = run_demo(out, soundbank, names_in(backgrounds), epochs)
     print_demo(result.records, result.picture, result.config)
 
 

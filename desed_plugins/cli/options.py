@@ -1,5 +1,6 @@
 """Flags that several commands take."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +14,9 @@ Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="PLUGIN.OPTION=VALUE", help="Set an option. Repeatable.")
 ]
 
+Backgrounds = Annotated[
+    str | None, typer.Option(metavar="A,B", help="The soundbank's folders that are backgrounds.")
+]
 OneGpu = Annotated[int | None, typer.Option(min=0, max=1, help="Default: 1 if there is one.")]
 
 # The answers to what a checkpoint may not say.
@@ -24,8 +28,11 @@ Network = Annotated[str | None, typer.Option(metavar="FILE.py[:CLASS]", help="If
 Embeddings = Annotated[Path | None, typer.Option(help="If asked: the clips' embeddings, as .hdf5.")]
 
 
-def given(context: typer.Context, settings: Any) -> dict[str, Any]:
-    """The values of those flags that the `settings` class has a field for."""
-    return {
-        name: it for name, it in context.params.items() if name in settings.model_fields and it is not None
-    }
+def given(flags: Mapping[str, Any], settings: Any) -> dict[str, Any]:
+    """The values of those `flags` that the `settings` class has a field for."""
+    return {name: it for name, it in flags.items() if name in settings.model_fields and it is not None}
+
+
+def names_in(text: str | None) -> list[str] | None:
+    """Of a flag that takes A,B."""
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]

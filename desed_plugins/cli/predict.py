@@ -44,7 +44,7 @@ def predict(
     from desed_plugins.inference.recordings import find_recordings
 
     check_unused(out)
-    answers = Answers.parse(flags.given(context, Answers), "predict")
+    answers = Answers.parse(flags.given(context.params, Answers), "predict")
     # So that a shell's `*/last.ckpt` can name several.
     further = [path for path in audio if path.suffix in CHECKPOINT_SUFFIXES]
     if further == audio:
@@ -55,7 +55,7 @@ def predict(
     from desed_plugins.experiments import prediction
     from desed_plugins.inference.labelling import Labeller
 
-    options = prediction.Options.parse(flags.given(context, prediction.Options), "predict")
+    options = prediction.Options.parse(flags.given(context.params, prediction.Options), "predict")
     request = PluginRequest.from_flags(plugins, assignments)
     labeller = Labeller(
         [checkpoint, *further, *(average or ())], answers, options.model, request, options.device

@@ -44,7 +44,7 @@ def preview(
     from desed_plugins.inference.answers import Answers
 
     request = PluginRequest.from_flags(plugins, assignments)
-    answers = Answers.parse(flags.given(context, Answers), "preview")
+    answers = Answers.parse(flags.given(context.params, Answers), "preview")
     result = run_preview(sources, labels or (), request, checkpoint, answers, clips, seed, out)
     for note in result.notes:
         say(note)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import signal
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -93,8 +92,6 @@ def run(
     choices = Choices(
         tuple(checkout or ()), chosen_seeds, settings, parse_assignments(assignments or ()), convention, fast
     )
-    # So that the runs' processes are stopped too, as after Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if not run_recipes(recipes, data, out, choices, jobs, parameters):
         raise typer.Exit(1)
 

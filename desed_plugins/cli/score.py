@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from desed_plugins.cli.options import Assignments
+from desed_plugins.cli.options import Assignments, given
 from desed_plugins.scoring.conventions import Convention
 
 CUSTOM = "Adds a PSDS that is PSDS1 but for this setting:"
@@ -69,8 +69,7 @@ def score(
     """Compute PSDS and F1 of stored predictions."""
     from desed_plugins.experiments import scoring
 
-    given = {name: context.params[name] for name in scoring.Options.model_fields}
-    options = {name: value for name, value in given.items() if value is not None}
+    options = given(context.params, scoring.Options)
     report = scoring.score(predictions, ground_truth, durations, **options)
     if as_json:
         print(json.dumps(report.as_json(), indent=2))

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from desed_plugins.data.scores import Scores
 
 PROJECT = "desed_plugins"
+CLIP_HOOKS = ("edit_audio", "make_views", "edit_features")
+"""Those that change what the networks hear."""
 hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)
 

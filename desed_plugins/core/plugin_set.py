@@ -40,8 +40,12 @@ class PluginSet:
             if (caller := getattr(relay, hook)).get_hookimpls():
                 yield name, caller
 
-    def implements(self, hook: str) -> bool:
-        return any(self.callers(hook))
+    def implementing(self, *hooks: str) -> list[str]:
+        """The plugins that have any of these hooks."""
+        return list(dict.fromkeys(name for hook in hooks for name, _ in self.callers(hook)))
+
+    def implements(self, *hooks: str) -> bool:
+        return bool(self.implementing(*hooks))
 
     def only_edits_scores(self, name: str) -> bool:
         """Such a plugin leaves the weights alone, so a checkpoint does not depend on it."""

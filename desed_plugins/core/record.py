@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from desed_plugins.files import atomic_path
+from desed_plugins.files import atomic_path, read_versioned
 
 RECORD_NAME = "desed_plugins.json"
 RECORD_FORMAT = 1
@@ -72,6 +72,11 @@ class RunRecord:
     def save(self, folder: Path) -> None:
         with atomic_path(folder / RECORD_NAME, durable=True) as scratch:
             scratch.write_text(json.dumps(asdict(self), indent=2) + "\n", encoding="utf-8")
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    """Empty if the folder has none."""
+    return read_versioned(path, RECORD_FORMAT) if (path := folder / RECORD_NAME).exists() else {}
 
 
 def set_aside_earlier_record(folder: Path) -> None:

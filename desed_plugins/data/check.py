@@ -16,7 +16,8 @@ from desed_plugins.data.clips import describe_faults
 from desed_plugins.data.findings import Findings
 from desed_plugins.data.host_configs import data_section, in_own_keys, names_split, stock_classes
 from desed_plugins.data.probing import Fault, has_sound
-from desed_plugins.data.splits import ALL_SPLITS, SCORED, Split, folders_of, inspect_splits
+from desed_plugins.data.split_names import ALL_SPLITS, GROUPS, SCORED
+from desed_plugins.data.splits import Split, folders_of, inspect_splits
 from desed_plugins.data.tables import merge_overlaps
 from desed_plugins.errors import listed
 from desed_plugins.settings import section
@@ -87,7 +88,7 @@ def _splits_to_check(config: Mapping[str, Any], findings: Findings) -> list[str]
     data = data_section(config)
     sizes = section(config, "training").get("batch_size")
     sizes = sizes if isinstance(sizes, list) and len(sizes) == 3 else [1, 1, 1]
-    optional = {name for name, size in zip(("synth", "weak", "unlabeled"), sizes, strict=True) if size == 0}
+    optional = {name for name, size in zip(GROUPS, sizes, strict=True) if size == 0}
     optional |= {"eval", "strong"} if "real_maestro_train_folder" not in data else {"eval"}
 
     named = [name for name in ALL_SPLITS if names_split(data, name)]

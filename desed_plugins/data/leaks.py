@@ -8,6 +8,7 @@ from operator import attrgetter
 
 from desed_plugins.data.findings import Findings
 from desed_plugins.data.probing import AudioFile, has_sound
+from desed_plugins.data.split_names import TESTING, TRAINING
 from desed_plugins.errors import listed
 from desed_plugins.files import digest
 
@@ -15,8 +16,6 @@ Clips = Mapping[str, AudioFile]
 Cuts = Mapping[str, list[tuple[str, float, float]]]
 """Each recording's clips, with their start and end in it."""
 
-TRAINING = ("synth", "strong", "weak", "unlabeled", "real_maestro_train")
-TESTING = ("test", "real_maestro_val")
 
 # Names that say where a clip was cut from, each with its units in a second: AudioSet's, then MAESTRO's.
 CUT_FROM = (

@@ -17,7 +17,7 @@ import pandas as pd
 from desed_plugins.data.cells import Sheet, Table, fold, read_tables
 from desed_plugins.data.clip_names import ClipIndex, stem
 from desed_plugins.data.scores import Scores, gather
-from desed_plugins.errors import UserError, listed, suggest
+from desed_plugins.errors import UserError, check_format, listed, suggest
 from desed_plugins.files import atomic_path
 
 TABLE_SUFFIXES = (".tsv", ".csv")
@@ -159,10 +159,8 @@ def _class_columns(table: Table, classes: Sequence[str]) -> np.ndarray:
 
 def _add_clip_scores(path: Path, parts: Sequence[Scores], classes: Sequence[str]) -> None:
     sheet = Sheet(path, ["filename"])
-    if (stated := re.search(rf"{CLIP_SCORES_TITLE} (\d+)", sheet.title)) and int(
-        stated[1]
-    ) > CLIP_SCORES_FORMAT:
-        raise UserError(f"{path} has format {stated[1]}. Upgrade desed-plugins to read it.")
+    if stated := re.search(rf"{CLIP_SCORES_TITLE} (\d+)", sheet.title):
+        check_format(path, int(stated[1]), CLIP_SCORES_FORMAT)
     table = Table([sheet], is_text=lambda name: name == "filename")
     names, values = pd.Series(table.text("filename")), _class_columns(table, classes).T
     table.refuse(names.duplicated().to_numpy(), lambda row: f"{row['filename']} has an earlier row")

@@ -11,11 +11,10 @@ from desed_plugins.data import scene_labels
 from desed_plugins.data.audio import write_wav
 from desed_plugins.data.durations import durations_table
 from desed_plugins.data.host_configs import ONLY_IN_DESED_TASK
-from desed_plugins.data.leaks import TRAINING
 from desed_plugins.data.mixer import mix
 from desed_plugins.data.scenes import Scene, Style, events_table, plan_scenes
 from desed_plugins.data.soundbank import Sound, Soundbank, Sounds
-from desed_plugins.data.splits import UNLABELLED
+from desed_plugins.data.split_names import TRAINING, UNLABELLED
 from desed_plugins.data.tables import write_table
 
 SYNTHETIC = ("synth", "synth_val")

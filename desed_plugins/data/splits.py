@@ -15,14 +15,11 @@ from desed_plugins.data.clip_names import AUDIO_SUFFIXES
 from desed_plugins.data.clips import clips_named_in, describe_faults, find_clips, other_spellings
 from desed_plugins.data.findings import Findings
 from desed_plugins.data.host_configs import SWITCHES
-from desed_plugins.data.leaks import TESTING, TRAINING, find_leaks
+from desed_plugins.data.leaks import find_leaks
 from desed_plugins.data.probing import AudioFile, Fault
+from desed_plugins.data.split_names import SCORED, UNLABELLED
 from desed_plugins.data.tables import merge_overlaps, read_durations, read_events, read_tags
 from desed_plugins.errors import UserError, listed
-
-ALL_SPLITS = (*TRAINING, "synth_val", *TESTING, "eval")
-SCORED = ("synth_val", "test")
-UNLABELLED = ("unlabeled", "eval")
 
 MAX_CLIPS = 3_000_000
 # Many of DESED's clips are a little longer than their 10 s.

@@ -16,7 +16,7 @@ from desed_plugins.data.soundbank import Soundbank, read_soundbank
 from desed_plugins.data.soundscapes import write_soundscapes
 from desed_plugins.errors import UserError
 from desed_plugins.exits import resumption
-from desed_plugins.experiments.picture import draw_plugins
+from desed_plugins.experiments.demo_picture import draw_plugins
 from desed_plugins.experiments.training import Result, train
 from desed_plugins.files import check_unused, new_folder, numbered
 from desed_plugins.messages import say

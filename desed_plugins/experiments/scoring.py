@@ -153,7 +153,7 @@ class _Scoring:
                 raise UserError(
                     f"{self._labels} lies among the predictions, and would be scored as one. Move it."
                 )
-        if idle := [name for name in plugins.plugins if name not in dict(plugins.callers("edit_scores"))]:
+        if idle := [name for name in plugins.plugins if name not in plugins.implementing("edit_scores")]:
             raise UserError(f"These plugins act in training, not on stored scores: {listed(idle)}.")
         if not self._own.are_scores and (plugins.plugins or options.save_scores or options.skip_missing):
             raise UserError(

@@ -11,6 +11,8 @@ from torch.serialization import get_safe_globals, safe_globals
 from desed_plugins.errors import UserError
 from desed_plugins.files import atomic_path
 
+LAST = "last.ckpt"
+
 _SCALAR = np.float64(0).__reduce__()[0]
 HARMLESS_TYPES: list[Any] = [
     # Learning rates and metrics may be NumPy numbers.

@@ -18,6 +18,7 @@ from desed_plugins.data.findings import Findings
 from desed_plugins.data.host_configs import names_split
 from desed_plugins.data.score_files import write_scores
 from desed_plugins.data.scores import Scores
+from desed_plugins.data.split_names import VALIDATION
 from desed_plugins.data.splits import Split, inspect_splits
 from desed_plugins.data.tables import EVENT_COLUMNS
 from desed_plugins.errors import UserError
@@ -27,7 +28,7 @@ from desed_plugins.post_processing.editing import shared_clips
 from desed_plugins.post_processing.final_scores import ByModel, process_models, rehearse
 from desed_plugins.scoring.events import GroundTruth
 
-VALIDATION, STRONG_TRAINING = "synth_val", ("synth", "strong")
+STRONG_TRAINING = ("synth", "strong")
 FOLDER_NAMES = {VALIDATION: "validation", "test": "test", "eval": "eval"}
 
 Predict = Callable[[Split], Iterable[tuple[Sequence[str], Mapping[str, Sequence[Tensor]]]]]
@@ -82,7 +83,7 @@ class FinalScoring:
         for model, parts in final.processed.items():
             write_scores(parts, folder / model / FOLDER_NAMES[self._target])
         record.post_processing = final.post_processing
-        editors = [name for name, _ in self._plugins.callers("edit_scores")]
+        editors = self._plugins.implementing("edit_scores")
         record.plugins = record.plugins | {name: self._plugins.options[name] for name in editors}
         record.activity = {name: final.n_changed(name) for name in editors} | record.activity
         if len(truth.events):

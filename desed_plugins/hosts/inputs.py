@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from desed_plugins.data.durations import durations_table
-from desed_plugins.data.splits import SCORED, UNLABELLED, Split, folders_of
+from desed_plugins.data.split_names import SCORED, UNLABELLED
+from desed_plugins.data.splits import Split, folders_of
 from desed_plugins.data.tables import read_durations
 from desed_plugins.errors import UserError, listed
 from desed_plugins.hosts.fixes import DONE, Patch, wrap

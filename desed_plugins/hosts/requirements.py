@@ -14,7 +14,6 @@ HOSTS_EXTRA = (
     "sed_eval",
     "sed_scores_eval",
     "tensorboard",
-    "thop",
     "torchaudio",
 )
 

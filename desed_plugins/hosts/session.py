@@ -43,7 +43,7 @@ class Session:
         """Fresh plugins, as the command line and the config's `plugins:` ask for them."""
         with chdir(self.typed_in):
             plugins = PluginSet(self._request.resolve(config.get("plugins")))
-        self._editors = [name for name, _ in plugins.callers("edit_scores")]
+        self._editors = plugins.implementing("edit_scores")
         return plugins
 
     def pipeline(self, config: Mapping[str, Any]) -> Pipeline:

@@ -10,7 +10,7 @@ from desed_plugins.core.pipeline import Pipeline
 from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.core.record import RunRecord
 from desed_plugins.core.registry import PLUGINS
-from desed_plugins.errors import UserError
+from desed_plugins.errors import UserError, check_format
 from desed_plugins.hosts.checkpoint_files import load_checkpoint, save_checkpoint
 from desed_plugins.hosts.fingerprint import fingerprint
 from desed_plugins.messages import say
@@ -46,7 +46,7 @@ def for_prediction(host: Host, plugins: PluginSet, net: Mapping[str, Any]) -> di
     return {
         "network": type(host.student).__name__,
         "fingerprint": answer,
-        "editors": {name: plugins.options[name] for name, _ in plugins.callers("edit_scores")},
+        "editors": {name: plugins.options[name] for name in plugins.implementing("edit_scores")},
     }
 
 
@@ -60,8 +60,7 @@ def update_costs(path: Path, record: RunRecord) -> None:
 
 
 def readable_stamp(stamp: Stamp) -> Stamp:
-    if stamp.get("format", 0) > STAMP_FORMAT:
-        raise UserError(f"The checkpoint has format {stamp['format']}. Upgrade desed-plugins to open it.")
+    check_format("The checkpoint", stamp.get("format", 0), STAMP_FORMAT)
     return stamp
 
 

@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from desed_plugins.core.batch import Geometry
 from desed_plugins.core.selection import PluginRequest
 from desed_plugins.data.audio import read_blocks
 from desed_plugins.data.probing import AudioFile
@@ -56,15 +57,7 @@ class Labeller:
             pair = f"{first.stored.path} and {other.stored.path} cannot be averaged"
             if other.classes != self.classes:
                 raise UserError(f"{pair}: their classes are {self.classes} and {other.classes}.")
-            if (
-                len(
-                    {
-                        (it.sample_rate, it.n_samples, it.label_hop_length)
-                        for it in (self.geometry, other.host.geometry)
-                    }
-                )
-                > 1
-            ):
+            if _timing(other.host.geometry) != _timing(self.geometry):
                 raise UserError(f"{pair}: their sample rates, clip lengths or frames differ.")
         self.post_processing = PostProcessing.of(first.stored, self.runs[0].editors(role), request)
         self._answers, self._device = answers, device
@@ -125,6 +118,10 @@ class Labeller:
         scores = Scores(frames, [name for name, _ in batch], self.classes, times_s, clips)
         scores.check("The model")
         return scores
+
+
+def _timing(geometry: Geometry) -> tuple[int, int, int]:
+    return geometry.sample_rate, geometry.n_samples, geometry.label_hop_length
 
 
 def _read_ahead(items: Iterator[Item], size: int) -> Iterator[list[Item]]:

@@ -1,19 +1,15 @@
 """From a path that the user gave to the checkpoint that it means, and the record of its run."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from desed_plugins.core.record import RECORD_FORMAT, RECORD_NAME
+from desed_plugins.core.record import RECORD_NAME, read_record
 from desed_plugins.errors import UserError, listed
-from desed_plugins.files import read_text
-from desed_plugins.hosts.checkpoint_files import read_checkpoint
+from desed_plugins.hosts.checkpoint_files import LAST, read_checkpoint
+from desed_plugins.hosts.fdy_sed.checkpoint import BEST_WEIGHTS
 from desed_plugins.hosts.stamp import LAST_IS_BEST, STAMP_KEY
-
-LAST = "last.ckpt"
-FDY_SED_BEST = {"student": "best_student.pt", "teacher": "best_teacher.pt"}
 
 
 @dataclass(frozen=True)
@@ -53,22 +49,9 @@ def with_averaged_runs(paths: Sequence[Path], role: str) -> list[Run]:
     return [run for run in runs if first_of[run.checkpoint.resolve()] is run]
 
 
-def read_record(folder: Path) -> dict[str, Any]:
-    if not (path := folder / RECORD_NAME).exists():
-        return {}
-    try:
-        record = json.loads(read_text(path))
-        is_newer = record["format"] > RECORD_FORMAT
-    except (ValueError, KeyError, TypeError):
-        raise UserError(f"{path} is damaged.") from None
-    if is_newer:
-        raise UserError(f"{path} has format {record['format']}. Upgrade desed-plugins to open it.")
-    return record
-
-
 def _tested_in(folder: Path, record: Mapping[str, Any]) -> Path:
-    if (folder / FDY_SED_BEST["student"]).exists():
-        return folder / FDY_SED_BEST["student"]
+    if (folder / BEST_WEIGHTS["student"]).exists():
+        return folder / BEST_WEIGHTS["student"]
     if (folder / LAST).exists():
         return _best_before(folder / LAST)
     if tested := record.get("checkpoint"):
@@ -78,14 +61,9 @@ def _tested_in(folder: Path, record: Mapping[str, Any]) -> Path:
             )
         return Run.at(Path(tested)).checkpoint
     inside = sorted(str(it.relative_to(folder)) for it in (*folder.glob("*.ckpt"), *folder.glob(f"*/{LAST}")))
-    raise UserError(
-        f"{folder} is not the folder of one run."
-        + (
-            f" Which of these is meant: {listed([it.removesuffix(f'/{LAST}') for it in inside])}?"
-            if inside
-            else ""
-        )
-    )
+    runs = listed([it.removesuffix(f"/{LAST}") for it in inside])
+    question = f" Which of these is meant: {runs}?" if inside else ""
+    raise UserError(f"{folder} is not the folder of one run.{question}")
 
 
 def _best_before(last: Path) -> Path:

@@ -40,11 +40,8 @@ class Scaling:
         )
 
     def __call__(self, mel: Tensor) -> Tensor:
-        features, normtype, dims = (
-            decibels(mel[..., : self.n_frames]),
-            self.section["normtype"],
-            self.section["dims"],
-        )
+        features = decibels(mel[..., : self.n_frames])
+        normtype, dims = self.section["normtype"], self.section["dims"]
         if None in (normtype, self.section["statistic"]):
             return features
         if self.section["statistic"] == "dataset":

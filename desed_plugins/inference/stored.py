@@ -11,16 +11,15 @@ from torch import Tensor
 from desed_plugins.builtin.config import Features
 from desed_plugins.core.batch import Geometry
 from desed_plugins.data.classes import DESED_CLASSES, MAESTRO_CLASSES
-from desed_plugins.errors import UserError
-from desed_plugins.hosts.checkpoint_files import read_checkpoint
+from desed_plugins.errors import UserError, check_format
+from desed_plugins.hosts.checkpoint_files import LAST, read_checkpoint
+from desed_plugins.hosts.fdy_sed.checkpoint import BEST_WEIGHTS, CHECKPOINT_FORMAT, NETWORKS
 from desed_plugins.hosts.stamp import STAMP_KEY, Stamp, readable_stamp
 from desed_plugins.inference.answers import Answers
-from desed_plugins.inference.runs import FDY_SED_BEST, LAST
 from desed_plugins.messages import say
 from desed_plugins.settings import read_yaml
 
 Weights = Mapping[str, Tensor]
-FDY_SED_NETWORKS = {"student": "net", "teacher": "ema_net"}
 STOCK_CLASSES = {len(it): it for it in (DESED_CLASSES, DESED_CLASSES + MAESTRO_CLASSES)}
 
 
@@ -82,18 +81,14 @@ def _of_lightning(path: Path, content: Mapping[str, Any], role: str, answers: An
 
 def _of_fdy_sed(path: Path, content: Mapping[str, Any], role: str, answers: Answers) -> Stored:
     """Its best weights are bare. The config and the stamp are in the files beside them."""
+    last: Mapping[str, Any] = {}
+    weights = content
     if "fdy_sed_format" in content:
-        last, weights = content, content[FDY_SED_NETWORKS[role]]
-    else:
-        is_in_its_run = path.name in FDY_SED_BEST.values()
-        last = (
-            read_checkpoint(path.with_name(LAST)) if is_in_its_run and path.with_name(LAST).exists() else {}
-        )
-        weights = (
-            read_checkpoint(path.with_name(FDY_SED_BEST[role]))
-            if is_in_its_run and role == "teacher"
-            else content
-        )
+        last, weights = content, content[NETWORKS[role]]
+    elif path.name in BEST_WEIGHTS.values():
+        last = read_checkpoint(path.with_name(LAST)) if path.with_name(LAST).exists() else {}
+        weights = read_checkpoint(path.with_name(BEST_WEIGHTS[role])) if role == "teacher" else content
+    check_format(path, last.get("fdy_sed_format", 0), CHECKPOINT_FORMAT)
     beside = path.with_name("config.yaml")
     config = read_yaml(beside) if beside.exists() and not answers.config else _asked_config(path, answers)
     stamp, feature, training = readable_stamp(last.get(STAMP_KEY, {})), config["feature"], config["training"]

@@ -48,7 +48,7 @@ def post_process(
 ) -> Processing:
     """Replace the items of `scores` with edited copies, one by one so that memory does not double."""
     tuning, done = _Tuning(truth, evidence), Processing()
-    for name, _ in plugins.callers("edit_scores"):
+    for name in plugins.implementing("edit_scores"):
         asked, plugin = plugins.options[name], tuning.tune(name, plugins.plugins[name])
         edit = editor(plugins, name, plugin)
         done.changed[name] = _apply(name, edit, scores)

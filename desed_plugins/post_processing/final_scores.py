@@ -85,7 +85,7 @@ class Needs:
 def rehearse(plugins: PluginSet, classes: Sequence[str]) -> Needs:
     """Run the plugins on no clips, so that options which do not fit the classes fail before training."""
     tuning = _Rehearsal(classes)
-    for name, _ in plugins.callers("edit_scores"):
+    for name in plugins.implementing("edit_scores"):
         edit = editor(plugins, name, plugins.plugins[name].tuned(tuning))
         edit(scores=tuning.no_clips())
         tuning.earlier.append(edit)

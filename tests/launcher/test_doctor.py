@@ -12,9 +12,9 @@ def test_without_a_script_it_describes_the_installation(tmp_path):
 
 
 def test_a_missing_package_comes_with_its_cure(monkeypatch):
-    monkeypatch.setattr(requirements, "find_spec", lambda name: name != "thop")
+    monkeypatch.setattr(requirements, "find_spec", lambda name: name != "h5py")
     (missing,) = diagnose(None, None).findings.missing
-    assert missing.startswith('thop. In your clone of desed_plugins, run: pip install ".[hosts]"')
+    assert missing.startswith('h5py. In your clone of desed_plugins, run: pip install ".[hosts]"')
 
 
 def test_it_names_all_missing_data_and_changed_settings_and_runs_nothing(tiny, tmp_path):

@@ -8,9 +8,8 @@ from typing import Any
 
 from desed_plugins import __version__
 from desed_plugins.data.recordings import Recording
-from desed_plugins.errors import UserError
 from desed_plugins.experiments.data_sets.options import SceneOptions
-from desed_plugins.files import read_text
+from desed_plugins.files import read_versioned
 
 MANIFEST = "soundscapes.json"
 FORMAT = 1
@@ -37,17 +36,8 @@ def write_manifest(
 
 def trained_on(folder: Path) -> list[dict[str, Any]]:
     """The recordings that a model has heard if it was trained and validated on the set in `folder`."""
-    try:
-        manifest = json.loads(read_text(folder / MANIFEST))
-        if manifest["format"] != FORMAT:
-            raise UserError(
-                f"{folder / MANIFEST} has the format {manifest['format']}. Upgrade desed-plugins."
-            )
-        return [
-            entry for part, entries in manifest["recordings"].items() if part != "test" for entry in entries
-        ]
-    except (ValueError, KeyError, TypeError):
-        raise UserError(f"{folder / MANIFEST} is not as `data synth` wrote it.") from None
+    parts = read_versioned(folder / MANIFEST, FORMAT).get("recordings", {})
+    return [entry for part, entries in parts.items() if part != "test" for entry in entries]
 
 
 def _entry(recording: Recording) -> dict[str, Any]:

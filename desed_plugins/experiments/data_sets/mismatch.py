@@ -25,7 +25,8 @@ from desed_plugins.data.recordings import Recording, Source, find_backgrounds, f
 from desed_plugins.data.scenes import Style, events_table
 from desed_plugins.data.soundbank import Sounds, load_sounds
 from desed_plugins.data.soundscapes import plan_split, split_settings, write_labels
-from desed_plugins.data.splits import TRAINING, folders_of
+from desed_plugins.data.split_names import TRAINING
+from desed_plugins.data.splits import folders_of
 from desed_plugins.data.tables import read_events
 from desed_plugins.errors import UserError, listed, suggest
 from desed_plugins.experiments.data_sets.co_occurrence import co_occurrence, draw_co_occurrence

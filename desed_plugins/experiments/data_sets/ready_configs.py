@@ -4,10 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from desed_plugins.builtin.config import GROUPS, Config, Data, Features, Training
+from desed_plugins.builtin.config import Config, Data, Features, Training
 from desed_plugins.builtin.network import FDY_SED_KEYS, Network
 from desed_plugins.data.classes import DESED_CLASSES
 from desed_plugins.data.host_configs import with_data
+from desed_plugins.data.split_names import GROUPS
 from desed_plugins.errors import UserError
 from desed_plugins.experiments.shipped import CONFIGS
 from desed_plugins.settings import overlaid, read_yaml, section

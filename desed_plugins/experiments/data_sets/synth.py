@@ -12,6 +12,7 @@ from desed_plugins.data.recordings import find_sources, identify
 from desed_plugins.data.scenes import Style
 from desed_plugins.data.soundbank import Soundbank, Sounds, kept_for_testing, kept_for_validation, load_sounds
 from desed_plugins.data.soundscapes import data_settings, plan_split, sounds_for, write_labels
+from desed_plugins.data.split_names import GROUPS, SCORED
 from desed_plugins.errors import UserError, listed
 from desed_plugins.experiments.data_sets import ready_configs
 from desed_plugins.experiments.data_sets.libraries import import_scaper
@@ -22,7 +23,7 @@ from desed_plugins.files import atomic_folder
 from desed_plugins.messages import say
 from desed_plugins.settings import write_yaml
 
-SPLITS = ("synth", "weak", "unlabeled", "synth_val", "test")
+SPLITS = (*GROUPS, *SCORED)
 
 
 def synthesise(

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from desed_plugins.core.batch import Batch
+from desed_plugins.core.hooks import CLIP_HOOKS
 from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.experiments.preview.changes import BACKGROUND, Change
-from desed_plugins.experiments.preview.staging import visible
 from desed_plugins.plugins.bds import BackgroundDomainSwitch
 from desed_plugins.plugins.occasional import Occasional
 
@@ -17,8 +17,8 @@ def outcomes(plugins: PluginSet, changes: Sequence[Change], batch: Batch, is_tra
     said = {}
     for name, plugin in plugins.plugins.items():
         own = [change for change in changes if change.plugin == name]
-        unseen = " and ".join(words for hook, words in UNSEEN.items() if name in dict(plugins.callers(hook)))
-        if name not in visible(plugins):
+        unseen = " and ".join(words for hook, words in UNSEEN.items() if name in plugins.implementing(hook))
+        if name not in plugins.implementing(*CLIP_HOOKS):
             said[name] = f"Nothing to see or hear: it {unseen or 'acts on the network'}."
             continue
         n_changed = len({change.clip for change in own if change.after})

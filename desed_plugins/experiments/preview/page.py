@@ -1,18 +1,16 @@
 """The page, and the pictures and audio that it holds, as files beside it."""
 
-import base64
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-import jinja2
 
 from desed_plugins.core.batch import Geometry, Supervision
 from desed_plugins.data.audio import write_pcm16
 from desed_plugins.experiments.preview.changes import BACKGROUND, Change, Sound
 from desed_plugins.experiments.preview.drawing import draw_sounds, labels_in_words
 from desed_plugins.experiments.preview.material import SUPERVISION, Material
+from desed_plugins.experiments.templating import template
 
 PAGE = "index.html"
 HIGHEST_SAMPLE = 1 - 2**-15
@@ -70,15 +68,7 @@ def write_page(
         pictures = [files.of_change(number, change) for number, change in enumerate(own, 1)]
         clips.append((name, KINDS[split], pictures or [files.of_unchanged(originals[clip])]))
 
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["base64"] = lambda path: base64.b64encode(path.read_bytes()).decode()
-    page = templates.get_template("preview.html.jinja").stream(clips=clips, outcomes=outcomes, notes=notes)
+    page = template(__package__, "preview.html").stream(clips=clips, outcomes=outcomes, notes=notes)
     page.dump(str(folder / PAGE), encoding="utf-8", errors="replace")
 
 

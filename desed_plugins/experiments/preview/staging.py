@@ -13,15 +13,15 @@ from desed_plugins.builtin.crnn import CRNN
 from desed_plugins.builtin.features import AmplitudeMel
 from desed_plugins.builtin.network import Network
 from desed_plugins.core.batch import Batch, Group, Supervision, lay_out
+from desed_plugins.core.hooks import CLIP_HOOKS
 from desed_plugins.core.host import Host
 from desed_plugins.core.pipeline import Pipeline
 from desed_plugins.core.plugin import Plugin
-from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.core.step import Step
 from desed_plugins.errors import UserError
 from desed_plugins.experiments.preview.changes import Change, changes_in
 from desed_plugins.experiments.preview.material import Material
-from desed_plugins.experiments.preview.tracing import N_EPOCHS, VISIBLE_HOOKS, trace
+from desed_plugins.experiments.preview.tracing import N_EPOCHS, trace
 from desed_plugins.plugins.bds import BackgroundDomainSwitch
 from desed_plugins.plugins.occasional import Occasional
 
@@ -48,11 +48,6 @@ def untrained_host(material: Material) -> Host:
     )
 
 
-def visible(plugins: PluginSet) -> list[str]:
-    """Those that may change a clip."""
-    return list(dict.fromkeys(name for hook in VISIBLE_HOOKS for name, _ in plugins.callers(hook)))
-
-
 def staged(plugins: Mapping[str, Plugin], is_trained: bool) -> dict[str, Plugin]:
     """Occasional plugins always act, and bds asks no untrained student."""
 
@@ -70,8 +65,9 @@ def busiest_step(
     """Of the first few steps on these clips, the one in which most plugins act."""
     pipeline = Pipeline(plugins)
     host = replace(host, groups=batch.groups, n_epochs=N_EPOCHS, seed=seed)
+    visible = pipeline.implementing(*CLIP_HOOKS)
     # Whether bds acts does not depend on its draws.
-    wanted = {name for name in visible(pipeline) if not isinstance(plugins[name], BackgroundDomainSwitch)}
+    wanted = {name for name in visible if not isinstance(plugins[name], BackgroundDomainSwitch)}
     busiest: list[Change] = []
     with host.patches:
         # On a few clips threads gain little, and beside a training they take several times as long.
@@ -95,5 +91,5 @@ def _set_up(pipeline: Pipeline, host: Host) -> None:
     groups = lay_out(zip(Supervision, Training().batch_size, strict=True))
     whole = replace(host, groups=groups, student=deepcopy(host.student), teacher=deepcopy(host.student))
     for name, call in pipeline.callers("setup"):
-        if name in visible(pipeline):
+        if name in pipeline.implementing(*CLIP_HOOKS):
             call(host=whole)

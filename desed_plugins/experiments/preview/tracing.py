@@ -10,13 +10,13 @@ from typing import Any
 import torch
 
 from desed_plugins.core.batch import Batch
+from desed_plugins.core.hooks import CLIP_HOOKS
 from desed_plugins.core.host import Host
 from desed_plugins.core.pipeline import Pipeline, StepRunner
 from desed_plugins.core.plugin import Plugin
 from desed_plugins.core.step import Progress, Step
 from desed_plugins.core.views import View
 
-VISIBLE_HOOKS = ("edit_audio", "make_views", "edit_features")
 # So long a training that any plugin has begun by its last epoch.
 N_EPOCHS = 10_000
 
@@ -57,7 +57,7 @@ class _Watched(Pipeline):
 
     def callers(self, hook: str) -> Iterator[tuple[str, Any]]:
         for name, call in super().callers(hook):
-            yield name, partial(self._watch, name, hook, call) if hook in VISIBLE_HOOKS else call
+            yield name, partial(self._watch, name, hook, call) if hook in CLIP_HOOKS else call
 
     def _watch(self, name: str, hook: str, call: Callable[..., Any], batch: Batch, step: Step) -> Any:
         before, unused = deepcopy(batch), replace(step, rng=deepcopy(step.rng))

@@ -1,6 +1,5 @@
 """What a host has left in the folder of one step, over all its attempts."""
 
-import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from desed_plugins.core.record import RECORD_NAME
+from desed_plugins.core.record import RECORD_FORMAT, RECORD_NAME
 from desed_plugins.errors import UserError
-from desed_plugins.files import read_text
+from desed_plugins.files import read_versioned
+from desed_plugins.hosts.checkpoint_files import LAST
+from desed_plugins.hosts.fdy_sed.checkpoint import BEST_WEIGHTS
 
 LOG_DIR = "attempts"
-LAST = "last.ckpt"
 VALIDATION_LOSS = "val/synth/student/loss_strong"
 
 
@@ -31,19 +31,19 @@ class StepFolder:
     def records(self) -> list[dict[str, Any]]:
         """FDY-SED resumes in the folder that it had, which then holds several."""
         paths = (path for attempt in self.attempts for path in attempt.glob("desed_plugins*.json"))
-        return [json.loads(read_text(path)) for path in paths]
+        return [read_versioned(path, RECORD_FORMAT) for path in paths]
 
     @property
     def is_trained(self) -> bool:
         return any(record["status"] in ("trained", "finished") for record in self.records)
 
     def newest(self, pattern: str) -> Path | None:
-        """A resumed run writes a best model only if it beats the earlier ones, so the newest is the best."""
+        """A best model is followed only by its copy or by a better one, so the newest is the best."""
         found = [it for attempt in self.attempts for it in sorted(attempt.glob(pattern), key=_numbers)]
         return found[-1] if found else None
 
     def checkpoint(self, epoch: str) -> Path:
-        patterns = [LAST] if epoch == "last" else ["epoch=*.ckpt", "best_student.pt"]
+        patterns = [LAST] if epoch == "last" else ["epoch=*.ckpt", BEST_WEIGHTS["student"]]
         if not (found := next(filter(None, map(self.newest, patterns)), None)):
             raise UserError(
                 f"The {epoch} checkpoint is gone from {self.path}. Delete that folder to retrain."

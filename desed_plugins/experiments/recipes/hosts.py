@@ -10,6 +10,7 @@ import torch
 from desed_plugins.builtin.config import Config
 from desed_plugins.core.selection import PluginRequest
 from desed_plugins.data.host_configs import ONLY_IN_DESED_TASK, names_split
+from desed_plugins.data.split_names import GROUPS, VALIDATION
 from desed_plugins.data.splits import folders_of
 from desed_plugins.errors import UserError, listed
 from desed_plugins.experiments.data_sets import ready_configs
@@ -28,7 +29,7 @@ SCRIPTS = {
     "dcase2022": ("recipes/dcase2022_task4_baseline/train_sed.py", "ffb3d49"),
     "fdy_sed": ("main.py", "190bd36"),
 }
-NEEDED_SPLITS = ("synth", "weak", "unlabeled", "synth_val")
+NEEDED_SPLITS = (*GROUPS, VALIDATION)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The stored results of recipes: a JSON file for each variant, seed and test set."""
 
-import json
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,7 +8,7 @@ from pydantic import Field
 from desed_plugins.errors import UserError
 from desed_plugins.experiments.recipes.naming import file_name
 from desed_plugins.experiments.recipes.recipe import describe
-from desed_plugins.files import atomic_path, read_text
+from desed_plugins.files import atomic_path, read_versioned
 from desed_plugins.settings import Settings
 
 RESULT_FORMAT = 1
@@ -82,11 +81,5 @@ def read_results(runs: Path) -> list[Result]:
 
 
 def _read(path: Path) -> Result:
-    try:
-        stored = json.loads(read_text(path))
-        is_newer = stored["format"] > RESULT_FORMAT
-    except (ValueError, KeyError, TypeError):
-        raise UserError(f"{path} is damaged. Delete it, and `recipe run` writes it again.") from None
-    if is_newer:
-        raise UserError(f"{path} has format {stored['format']}. Upgrade desed-plugins to open it.")
+    stored = read_versioned(path, RESULT_FORMAT, "Delete it, and `recipe run` writes it again.")
     return Result.parse(stored, where=str(path))

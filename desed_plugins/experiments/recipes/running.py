@@ -14,7 +14,6 @@ from desed_plugins.experiments.recipes.results import Result, read_results
 from desed_plugins.experiments.recipes.slurm import LOGS, Cluster
 from desed_plugins.experiments.recipes.steps import Training
 from desed_plugins.messages import say
-from desed_plugins.signals import stoppable
 
 
 def run_recipes(
@@ -43,9 +42,7 @@ def run_recipes(
             )
         return True
     resumption.flags = ""
-    with stoppable():
-        failed = run_here([training, ensembles], n_at_once)
-    if failed:
+    if failed := run_here([training, ensembles], n_at_once):
         say(f"Failed: {listed([it.title for it in failed])}. The same command tries them again.")
     return not failed
 

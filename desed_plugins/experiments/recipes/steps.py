@@ -10,13 +10,15 @@ from desed_plugins.builtin.config import Config
 from desed_plugins.core.selection import OptionsByName
 from desed_plugins.data.durations import durations_table
 from desed_plugins.data.score_files import read_scores
-from desed_plugins.data.splits import SCORED, Split, read_splits
+from desed_plugins.data.split_names import SCORED
+from desed_plugins.data.splits import Split, read_splits
 from desed_plugins.data.tables import write_table
-from desed_plugins.experiments.recipes.folders import LAST, LOG_DIR, StepFolder
+from desed_plugins.experiments.recipes.folders import LOG_DIR, StepFolder
 from desed_plugins.experiments.recipes.naming import file_name
 from desed_plugins.experiments.recipes.plan import Evaluation, Model
 from desed_plugins.experiments.recipes.recipe import METRICS
-from desed_plugins.files import atomic_path, read_text
+from desed_plugins.files import atomic_path, read_versioned
+from desed_plugins.hosts.checkpoint_files import LAST
 from desed_plugins.messages import say
 from desed_plugins.scoring import inputs
 from desed_plugins.scoring.conventions import Convention
@@ -26,7 +28,7 @@ from desed_plugins.scoring.options import Metrics
 from desed_plugins.scoring.psds import SCENARIOS, psds_at_points
 from desed_plugins.settings import overlaid, write_yaml
 
-SCORES = "psds.json"
+SCORES, SCORES_FORMAT = "psds.json", 1
 # A host stores its raw scores only for a plugin that edits them.
 KEEP_SCORES: OptionsByName = {"temperature": {"value": 1}}
 
@@ -76,7 +78,7 @@ class Test:
 
     @property
     def scores(self) -> dict[str, float]:
-        return json.loads(read_text(self.folder.path / SCORES))["scores"]
+        return read_versioned(self.folder.path / SCORES, SCORES_FORMAT)["scores"]
 
     def run(self) -> None:
         tested = {
@@ -84,8 +86,9 @@ class Test:
         }
         editors = self.editors | self._average()
         config = _start(self.training.model, self.evaluation.test.keys, editors, self.folder.path, tested)
+        stored = {"format": SCORES_FORMAT, "scores": self._measure(config)}
         with atomic_path(self.folder.path / SCORES) as scratch:
-            scratch.write_text(json.dumps({"format": 1, "scores": self._measure(config)}), encoding="utf-8")
+            scratch.write_text(json.dumps(stored), encoding="utf-8")
 
     def _average(self) -> OptionsByName:
         def stored(name: str) -> list[str]:

@@ -1,14 +1,14 @@
 """The report as Markdown, LaTeX and one HTML page."""
 
-import base64
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-
-import jinja2
 
 from desed_plugins.errors import UserError
 from desed_plugins.experiments.recipes.results import read_results
 from desed_plugins.experiments.report.contents import chapters
+from desed_plugins.experiments.templating import template
 from desed_plugins.files import atomic_folder, check_unused, unused
 
 INTRODUCTION = (
@@ -39,22 +39,13 @@ def write_report(runs: Path, out: Path | None = None) -> Path:
     out = out or unused(runs / "report")
     check_unused(out)
     contents = chapters(results)
+    escapes: dict[str, Callable[[str], str]] = {"md": _for_markdown, "tex": _for_latex, "html": str}
     with atomic_folder(out) as folder:
-        for suffix, escape in {"md": _for_markdown, "tex": _for_latex, "html": str}.items():
-            templates = jinja2.Environment(
-                loader=jinja2.PackageLoader(__package__),
-                autoescape=suffix == "html",
-                # Every value that a template prints passes through this, so none can be forgotten.
-                finalize=lambda value, escape=escape: escape(_on_one_line(str(value))),
-                undefined=jinja2.StrictUndefined,
-                trim_blocks=True,
-                lstrip_blocks=True,
-                keep_trailing_newline=True,
-            )
-            templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
-            text = templates.get_template(f"report.{suffix}.jinja").render(
-                chapters=contents, introduction=INTRODUCTION
-            )
+        for suffix, escape in escapes.items():
+            # Every value that a template prints passes through this, so none can be forgotten.
+            as_text = partial(_as_text, escape)
+            page = template(__package__, f"report.{suffix}", finalize=as_text)
+            text = page.render(chapters=contents, introduction=INTRODUCTION)
             (folder / f"report.{suffix}").write_text(text, encoding="utf-8")
         for picture in (picture for chapter in contents for picture in chapter.pictures):
             for suffix, content in picture.content.items():
@@ -62,8 +53,9 @@ def write_report(runs: Path, out: Path | None = None) -> Path:
     return out
 
 
-def _on_one_line(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", text)
+def _as_text(escape: Callable[[str], str], value: object) -> str:
+    """On one line."""
+    return escape(re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", str(value)))
 
 
 def _for_markdown(text: str) -> str:

@@ -21,7 +21,7 @@ from desed_plugins.experiments.submissions.validation import (
     is_pdf,
 )
 from desed_plugins.experiments.submissions.years import rules_of
-from desed_plugins.files import atomic_path, scratch_folder
+from desed_plugins.files import atomic_path, check_absent, scratch_folder
 from desed_plugins.inference.recordings import find_recordings
 
 # Higher levels take several times as long for a tenth less.
@@ -30,8 +30,7 @@ COMPRESSION_LEVEL = 3
 
 def build(entry_path: Path, out: Path, options: Options, draft: bool) -> Findings:
     """Returns what the package lacks. Only a `draft` is built in spite of errors that are known before."""
-    if out.exists():
-        raise UserError(f"{out} exists, and nothing is overwritten. Give another --out.")
+    check_absent(out)
     entry, out = Entry.read(entry_path), out.absolute()
     year = rules_of(entry.year)
     # The entry's paths are relative to its own folder.

@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from desed_plugins.errors import UserError
 from desed_plugins.experiments.submissions.years import MAX_SYSTEMS, rules_of
+from desed_plugins.files import check_absent
 from desed_plugins.inference.answers import Answers
 from desed_plugins.settings import Settings, read_yaml, write_yaml
 
@@ -53,8 +53,7 @@ class Entry(Settings):
 
 def write_blank_entry(path: Path, year: int, runs: Sequence[Path], audio: Path | None) -> None:
     rules_of(year)
-    if path.exists():
-        raise UserError(f"{path} exists, and nothing is overwritten. Give another --out.")
+    check_absent(path)
     system = {"name": None, "abbreviation": None, "source_code": None}
     blank = {"year": year, "label": None, "report": None, "audio": audio and str(audio.absolute())} | {
         "baseline": None,

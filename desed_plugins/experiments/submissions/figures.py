@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from desed_plugins.core.record import read_record
 from desed_plugins.experiments.submissions.years import Year
-from desed_plugins.inference.runs import Run, read_record
+from desed_plugins.inference.runs import Run
 
 Record = Mapping[str, Any]
 RECORD_KEYS = {"desed.PSDS1": "psds1", "desed.PSDS2": "psds2", "maestro.mPAUC": "mpauc"}

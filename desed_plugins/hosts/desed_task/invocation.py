@@ -13,7 +13,8 @@ import torch
 
 from desed_plugins.data.audio import list_audio
 from desed_plugins.data.classes import classes_of
-from desed_plugins.data.splits import SCORED, Split, read_splits
+from desed_plugins.data.split_names import SCORED
+from desed_plugins.data.splits import Split, read_splits
 from desed_plugins.errors import UserError, listed
 from desed_plugins.hosts.desed_task.layouts import WITH_MAESTRO, check_schedule, layout_of
 from desed_plugins.hosts.fixes import DONE, Fix, Patches

@@ -11,10 +11,10 @@ from torch import Tensor
 from torch.utils.data import ConcatDataset, DataLoader
 
 from desed_plugins.core.host import eval_mode
+from desed_plugins.data.split_names import VALIDATION
 from desed_plugins.data.splits import Split
 from desed_plugins.errors import UserError
 from desed_plugins.hosts.desed_task.dataset_repairs import DATASETS_MODULE
-from desed_plugins.hosts.final_scoring import VALIDATION
 
 
 def predict(

@@ -11,6 +11,7 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Checkpoint, EarlyStopping, ModelCheckpoint
 
 from desed_plugins.files import atomic_path
+from desed_plugins.hosts.checkpoint_files import LAST
 from desed_plugins.hosts.fixes import Fix, Patches, replace, wrap
 from desed_plugins.hosts.stamp import LAST_IS_BEST
 from desed_plugins.hosts.trainer_calls import TrainerCall
@@ -75,7 +76,7 @@ class _LastCheckpoint(Checkpoint):
     def _own_path(self) -> Path:
         """A script may give all its runs one folder."""
         resumed = self._trainer.ckpt_path and Path(self._trainer.ckpt_path).resolve()
-        paths = (Path(str(self._best.dirpath), f"last-v{n}.ckpt" if n else "last.ckpt") for n in count())
+        paths = (Path(str(self._best.dirpath), f"last-v{n}.ckpt" if n else LAST) for n in count())
         return next(path for path in paths if not path.exists() or path.resolve() == resumed)
 
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from desed_plugins.core.hooks import CLIP_HOOKS
 from desed_plugins.core.pipeline import Pipeline
 from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.errors import UserError
@@ -18,8 +19,6 @@ from desed_plugins.hosts.non_finite import kept_finite
 from desed_plugins.hosts.session import Session
 from desed_plugins.hosts.trainer_calls import TrainerCall
 from desed_plugins.messages import say
-
-CHANGING_CLIPS = ("edit_audio", "make_views", "edit_features")
 
 
 class Training:
@@ -35,7 +34,7 @@ class Training:
         module, record, pipeline, host = self._call.module, self._record, self._pipeline, self._host
         record.seed, record.plugins, record.activity = host.seed, pipeline.options, pipeline.activity
         say(f"Plugins: {', '.join(self._plugins.plugins) or 'none'}")
-        if host.uses_embeddings and any(map(pipeline.implements, CHANGING_CLIPS)):
+        if host.uses_embeddings and pipeline.implements(*CLIP_HOOKS):
             record.approximations = [EMBEDDINGS_FOLLOW]
         with ExitStack() as stack:
             self._session.repairs.apply(stack, [last_checkpoint_every_epoch], self._call, self._on_saved)

@@ -6,13 +6,15 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from desed_plugins.errors import UserError
-from desed_plugins.hosts.checkpoint_files import load_checkpoint
+from desed_plugins.errors import UserError, check_format
+from desed_plugins.hosts.checkpoint_files import LAST, load_checkpoint
 from desed_plugins.ops.streams import restore_streams, stream_states
 
-CHECKPOINT_NAME = "last.ckpt"
 CHECKPOINT_FORMAT = 1
-STATEFUL = ("net", "ema_net", "optimizer")
+NETWORKS = {"student": "net", "teacher": "ema_net"}
+"""Their keys in `train_cfg`, and so in the checkpoint."""
+BEST_WEIGHTS = {"student": "best_student.pt", "teacher": "best_teacher.pt"}
+STATEFUL = (*NETWORKS.values(), "optimizer")
 
 
 def loop_state(train_cfg: Mapping[str, Any]) -> dict[str, Any]:
@@ -35,11 +37,8 @@ def restore_loop(train_cfg: Mapping[str, Any], checkpoint: Mapping[str, Any]) ->
 
 
 def load(path: Path) -> dict[str, Any]:
-    checkpoint = load_checkpoint(path, "fdy_sed_format", f"the {CHECKPOINT_NAME} of an FDY-SED run")
-    if checkpoint["fdy_sed_format"] > CHECKPOINT_FORMAT:
-        raise UserError(
-            f"{path} has format {checkpoint['fdy_sed_format']}. Upgrade desed-plugins to open it."
-        )
+    checkpoint = load_checkpoint(path, "fdy_sed_format", f"the {LAST} of an FDY-SED run")
+    check_format(path, checkpoint["fdy_sed_format"], CHECKPOINT_FORMAT)
     return checkpoint
 
 

@@ -8,14 +8,14 @@ from typing import Any
 from desed_plugins.data.classes import classes_of
 from desed_plugins.data.findings import Findings
 from desed_plugins.data.host_configs import data_section, in_own_keys
-from desed_plugins.data.splits import SCORED, Split, inspect_splits
+from desed_plugins.data.split_names import GROUPS, SCORED
+from desed_plugins.data.splits import Split, inspect_splits
 from desed_plugins.errors import UserError, suggest
 from desed_plugins.hosts.inputs import check_batch_sizes, check_clip_names, n_training_clips
 from desed_plugins.settings import read_yaml
 
 DEFAULT_CONFIG, SERVER_CONFIG = Path("configs/config.yaml"), Path("configs/config_server.yaml")
 SERVER_KEYS = ("batch_size", "batch_size_val", "num_workers")
-TRAINED = ("synth", "weak", "unlabeled")
 # What the adapter reads, and what the script would miss only after an epoch or after all of them.
 REQUIRED = {
     "generals": ("save_folder",),
@@ -59,7 +59,7 @@ def checked_splits(
     config: Mapping[str, Any], batch_sizes: Sequence[int], classes: list[str]
 ) -> dict[str, Split]:
     training, data = config["training"], data_section(config)
-    names = [*TRAINED, *SCORED]
+    names = [*GROUPS, *SCORED]
     if training["test_only"]:
         # The script opens every table even then, but needs only the test set's audio.
         names = [name for name in names if name == "test" or Path(data.get(f"{name}_folder") or "?").is_dir()]
@@ -68,13 +68,13 @@ def checked_splits(
     findings.reworded(partial(in_own_keys, config)).report()
     check_clip_names(splits)
     if not training["test_only"]:
-        if len(batch_sizes) != len(TRAINED):
+        if len(batch_sizes) != len(GROUPS):
             raise UserError(
                 f"batch_size is {batch_sizes}. It needs a size each for strong, weak and unlabelled clips."
             )
         divisor = training["div_ratio"] if is_partial(training) else 1
         check_batch_sizes(
-            batch_sizes, [int(n_training_clips(splits[name], training) / divisor) for name in TRAINED]
+            batch_sizes, [int(n_training_clips(splits[name], training) / divisor) for name in GROUPS]
         )
     return splits
 

@@ -1,14 +1,13 @@
 """Which folder each run gets: that of its killed self, or a new one. None is ever emptied."""
 
 import fcntl
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from glob import escape
 from itertools import count
 from pathlib import Path
 
-from desed_plugins.core.record import RECORD_NAME
+from desed_plugins.core.record import read_record
 from desed_plugins.files import new_folder, read_text
 
 IDENTITY_NAME = "desed_plugins.id"
@@ -55,5 +54,4 @@ class Folders:
 
 
 def _is_finished(folder: Path) -> bool:
-    record = folder / RECORD_NAME
-    return record.exists() and json.loads(read_text(record))["status"] == "finished"
+    return read_record(folder).get("status") == "finished"

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from desed_plugins.core.batch import Batch, Geometry, Supervision, lay_out
 from desed_plugins.core.host import Host, eval_mode
 from desed_plugins.core.step import Progress, warmup_fraction
+from desed_plugins.data.split_names import VALIDATION
 from desed_plugins.data.splits import Split
-from desed_plugins.hosts.final_scoring import VALIDATION
+from desed_plugins.hosts.fdy_sed.checkpoint import NETWORKS
 from desed_plugins.ops.companions import summarise
 from desed_plugins.ops.streams import borrowed_streams
 
@@ -52,7 +53,7 @@ class LoopHost(Host):
 
     def predict_split(self, split: Split) -> Iterator[tuple[Sequence[str], dict[str, Any]]]:
         """In the script's own batches, on which its scaling depends."""
-        models = {"student": self.train_cfg["net"], "teacher": self.train_cfg["ema_net"]}
+        models = {role: self.train_cfg[key] for role, key in NETWORKS.items()}
         with eval_mode(nn.ModuleDict(models)):
             for audio, *_, paths in self.train_cfg[
                 "validloader" if split.name == VALIDATION else "testloader"

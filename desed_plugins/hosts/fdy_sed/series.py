@@ -14,7 +14,7 @@ from desed_plugins.errors import UserError, listed
 from desed_plugins.files import new_folder
 from desed_plugins.hosts import stamp
 from desed_plugins.hosts.checkout import local_sources
-from desed_plugins.hosts.checkpoint_files import save_checkpoint
+from desed_plugins.hosts.checkpoint_files import LAST, save_checkpoint
 from desed_plugins.hosts.fdy_sed import checkpoint
 from desed_plugins.hosts.fdy_sed.flags import Flags
 from desed_plugins.hosts.fdy_sed.folders import Folders
@@ -66,11 +66,9 @@ class Series:
             self.pending_seeds = self._plan(train_cfg, folders)
         seed = train_cfg["seed"] = self.pending_seeds.pop(0)
         random.seed(seed)
-        others = [
-            str(folder) for folder in folders.unfinished() if (folder / checkpoint.CHECKPOINT_NAME).exists()
-        ]
+        others = [str(folder) for folder in folders.unfinished() if (folder / LAST).exists()]
         number, folder = self._run_stack.enter_context(folders.claimed(self._identity(train_cfg, seed)))
-        own = folder / checkpoint.CHECKPOINT_NAME
+        own = folder / LAST
         resumed = own if own.exists() else self._flags.resume_from_checkpoint
         if others and not resumed:
             say(f"Not resumed, being live or of other code, settings or seeds: {listed(others)}")
@@ -108,7 +106,7 @@ class Series:
             tested.parent if tested.is_file() else tested,
             [Path(it).name for it in stock["best_paths"]],
         )
-        last = source / checkpoint.CHECKPOINT_NAME
+        last = source / LAST
         if tested.is_file() and tested.name not in (*names, last.name):
             raise UserError(
                 f"FDY-SED tests a run's folder, or its {listed([*names, last.name])}, unlike {tested}."
@@ -122,7 +120,7 @@ class Series:
         weights = [source / name for name in names]
         if tested == last:
             weights = [folder / "last_student.pt", folder / "last_teacher.pt"]
-            for path, network in zip(weights, ("net", "ema_net"), strict=True):
+            for path, network in zip(weights, checkpoint.NETWORKS.values(), strict=True):
                 save_checkpoint(stored[network], path)
         configs["generals"]["save_folder"] = str(folder)
         train_cfg["best_paths"] = list(map(str, weights))

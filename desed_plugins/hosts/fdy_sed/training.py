@@ -10,7 +10,7 @@ from desed_plugins.core.pipeline import Pipeline
 from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.errors import UserError
 from desed_plugins.hosts import stamp
-from desed_plugins.hosts.checkpoint_files import save_checkpoint
+from desed_plugins.hosts.checkpoint_files import LAST, save_checkpoint
 from desed_plugins.hosts.fdy_sed import checkpoint
 from desed_plugins.hosts.fdy_sed.host import LoopHost
 from desed_plugins.hosts.fdy_sed.step import PluggedEpoch
@@ -116,7 +116,7 @@ class Training:
 
     def _save(self, renewed: Collection[str]) -> None:
         """last.ckpt holds the best weights too. So it comes first, and a resumed run writes them again."""
-        train_cfg, last = self._host.train_cfg, self._folder / checkpoint.CHECKPOINT_NAME
+        train_cfg, last = self._host.train_cfg, self._folder / LAST
         with uninterrupted():
             self._session.read_meter()
             ours = {"results": self._results, "best": self._best, stamp.STAMP_KEY: self._stamp()}
