@@ -72,7 +72,7 @@ def test_the_logged_total_includes_the_plugins_losses(loop):
     totals = [
         pickle.loads((loop.results(n) / "history.pickle").read_bytes())["train_total_loss"][0] for n in (0, 1)
     ]
-    logged = (loop.results() / "log.txt").read_text().split("loudness/level: ")[1].split()[0]
+    logged = (loop.results() / "log.txt").read_text().split("loudness/level: ")[1].split(",")[0]
     assert totals[0] - totals[1] == pytest.approx(float(logged), rel=0.01)
 
 

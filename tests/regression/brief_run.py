@@ -50,7 +50,7 @@ def measure(config, folder):
     losses = defaultdict(list)
 
     def log(original, module, name, value, *args, **kwargs):
-        if name.startswith("train/"):
+        if name.startswith("train/") and not name.endswith("/activity"):
             losses[name].append(value.item())
         original(module, name, value, *args, **kwargs)
 
