@@ -46,6 +46,8 @@ def clean_exit(tell: Callable[[str], None] = say) -> Iterator[None]:
         line, code = f"{stop}{resumption}", stop.exit_code
         for number in STOP_SIGNALS:
             signal.signal(number, lambda *_: os._exit(code))
+        # A loader that was stopped while it started its workers fails in its finaliser.
+        sys.unraisablehook = lambda _: None
     except Exception as error:
         if not (cause := lack_of_space(error)):
             raise

@@ -29,6 +29,8 @@ class _Request:
     number: int | None = None
     time: float = 0
     n_holds: int = 0
+    was_dropped: bool = False
+    """Whether its exception was raised in a finaliser, where Python drops it."""
 
 
 _request = _Request()
@@ -40,6 +42,7 @@ def is_stopping() -> bool:
 
 def raise_if_stopping() -> None:
     if _request.number is not None:
+        _request.was_dropped = False
         raise Stopped(_request.number)
 
 
@@ -58,9 +61,10 @@ def stoppable() -> Iterator[None]:
 
     def on_unraisable(report: Any) -> None:
         if isinstance(report.exc_value, Stopped):
-            # It was raised in a finaliser, where Python drops it.
-            number, _request.number = _request.number, None
-            threading.Timer(RETRY_S, os.kill, (owner, number)).start()
+            _request.was_dropped = True
+            retry = threading.Timer(RETRY_S, os.kill, (owner, _request.number))
+            stack.callback(retry.cancel)
+            retry.start()
         elif not is_stopping():
             show_unraisable(report)
 
@@ -119,12 +123,12 @@ def kill_descendants() -> None:
 
 
 def _take(number: int) -> None:
-    if not is_stopping():
+    if not is_stopping() or _request.was_dropped:
         _request.number, _request.time = number, time.monotonic()
         # torch's handler raises wherever this process is when a loader's worker dies of the same signal.
         signal.signal(signal.SIGCHLD, lambda *_: None)
         if not _request.n_holds:
-            raise Stopped(number)
+            raise_if_stopping()
     elif time.monotonic() - _request.time > SAME_REQUEST_S:
         _quit(Stopped(number))
 

@@ -7,6 +7,7 @@ import time
 from functools import partial
 
 import pytest
+from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter
 
 from desed_plugins import signals
 from desed_plugins.experiments.recipes.results import read_results
@@ -46,6 +47,17 @@ def test_signals_save_and_stop_and_the_run_goes_on_exactly(host):
     assert saved_steps(folders_of(host)[-1]) == 4
     host.run(*RCT_AND_BDS, *resuming(host))
     assert_same_outcome(folders_of(host)[-1], unbroken)
+
+
+def stop_while_workers_start():
+    # The loader starts its workers, and only then resets itself.
+    _MultiProcessingDataLoaderIter._reset = lambda *_, **__: signal.raise_signal(signal.SIGTERM)
+
+
+def test_a_loader_that_is_half_made_leaves_no_traceback(tiny, tmp_path):
+    host = tiny_host("embedded", tiny, tmp_path)
+    host.change(training={"num_workers": 1})
+    assert last_line(host.run(prepare=stop_while_workers_start, expect=TERMINATED)).startswith("Stopped")
 
 
 def test_a_stopped_demo_names_the_command_that_trains_on(tmp_path):
@@ -97,14 +109,26 @@ def test_a_second_signal_stops_at_once(tiny, tmp_path):
     assert (run.output.count("went on"), record_in(host.results())["status"]) == (1, "running")
 
 
-def test_a_signal_that_meets_a_finaliser_is_not_lost():
-    class Finalised:
-        def __del__(self):
-            signal.raise_signal(signal.SIGTERM)
+class Finalised:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
 
+
+def test_a_signal_that_meets_a_finaliser_is_not_lost():
     def work():
         Finalised()
         time.sleep(60)
 
     with pytest.raises(signals.Stopped, match="SIGTERM"), signals.stoppable():
         work()
+
+
+def test_nor_does_it_become_the_error_of_a_worker_that_got_it_too():
+    def work():
+        Finalised()
+        raise RuntimeError("DataLoader worker exited unexpectedly")
+
+    with pytest.raises(signals.Stopped, match="SIGTERM"), signals.stoppable():
+        work()
+    # A retry that came now would end this process.
+    time.sleep(2 * signals.RETRY_S)
