@@ -129,9 +129,11 @@ def as_yaml(content: Mapping[str, Any]) -> str:
 
 
 class _Readable(yaml.SafeDumper):
-    """A key on each line, and each list on one."""
+    """A key on each line, and each list of plain values on one."""
+
+    def represent_list(self, items: Any) -> yaml.SequenceNode:
+        is_plain = not any(isinstance(item, dict) for item in items)
+        return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=is_plain)
 
 
-_Readable.add_representer(
-    list, lambda dumper, items: dumper.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=True)
-)
+_Readable.add_representer(list, _Readable.represent_list)

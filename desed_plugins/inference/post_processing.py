@@ -60,4 +60,5 @@ def _of_host(stored: Stored) -> PostProcessing:
         scores.frames = smooth(scores.frames, stored.median_frames)
 
     options = {"median_frames": stored.median_frames, "weak_decoding": stored.weak_decoding}
-    return PostProcessing({"the host's own": edit}, {"host": options})
+    masking = "weak masking and " if stored.weak_decoding else ""
+    return PostProcessing({f"the host's {masking}median filter": edit}, {"host": options})
