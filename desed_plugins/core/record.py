@@ -54,6 +54,8 @@ class RunRecord:
     energy_kwh: dict[str, float] = field(default_factory=dict)
     energy_estimated: dict[str, list[str]] = field(default_factory=dict)
     """For each stage, which of cpu, gpu and ram had no energy counter."""
+    lacks_earlier_costs: bool = False
+    """Whether training went on from a checkpoint that did not say what time and energy it had taken."""
     versions: dict[str, str] = field(default_factory=library_versions)
 
     def add_costs(self, stage: str, time_s: float, energy_kwh: float, estimated: Iterable[str]) -> None:

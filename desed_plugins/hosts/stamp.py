@@ -31,6 +31,7 @@ def make_stamp(record: RunRecord, pipeline: Pipeline, input_range: list[int] | N
         "activity": {name: record.activity[name] for name in binding},
         "steps": record.steps,
         "costs": record.costs("train"),
+        "lacks_earlier_costs": record.lacks_earlier_costs,
         "classes": record.classes,
         "input_range": input_range,
         "network_plugins": [name for name in pipeline.network_plugins if name not in pipeline.accelerators],
@@ -100,6 +101,7 @@ def record_tested(record: RunRecord, checkpoint: Path, stamp: Stamp) -> None:
 
 def record_resumed(record: RunRecord, checkpoint: Path, stamp: Stamp) -> None:
     record.checkpoint, record.steps = str(checkpoint), stamp["steps"]
+    record.lacks_earlier_costs = stamp.get("lacks_earlier_costs", True)
     if "costs" in stamp:
         record.add_costs("train", **stamp["costs"])
     else:

@@ -98,7 +98,9 @@ def test_a_moved_run_from_before_checkpoints_had_streams_and_costs_resumes_with_
     train_embedded(tiny, tmp_path / "first", "rct")
     first = (tmp_path / "first/version_0").rename(tmp_path / "moved")
     old = checkpoint_in(first)
-    del old["desed_plugins_streams"], old["desed_plugins"]["costs"]
+    del old["desed_plugins_streams"]
+    for key in ("costs", "lacks_earlier_costs"):
+        del old["desed_plugins"][key]
     torch.save(old, first / "last.ckpt")
 
     longer = merged(tiny, {"training": {"n_epochs": 3}})

@@ -9,11 +9,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 import yaml
 
 from desed_plugins.data.classes import DESED_CLASSES
 from desed_plugins.errors import UserError
+from desed_plugins.experiments.submissions import figures
 from desed_plugins.experiments.submissions.years import YEARS
+from desed_plugins.inference.runs import Run
 from tests.support.commands import call, tables
 from tests.support.forked import watched
 from tests.support.hosts import tiny_host
@@ -171,6 +174,24 @@ def test_a_draft_has_nulls_for_what_is_not_known(runs, audio, tmp_path, capsys):
     printed = capsys.readouterr().out
     for cause in ("run2.output is missing", "must not contain 'baseline'", "PSDS1 is missing", "not ready"):
         assert cause in printed
+
+
+@pytest.mark.parametrize("is_measured", [True, False])
+def test_training_energy_is_that_of_all_attempts_or_is_missing(is_measured, tiny, tmp_path):
+    def resumed(number):
+        config = merged(tiny, {"training": {"n_epochs": number + 1}})
+        last = tmp_path / f"version_{number - 1}/last.ckpt" if number else None
+        return train_embedded(config, tmp_path, resume_from_checkpoint=last).record.energy_kwh["train"]
+
+    first_kwh = resumed(0)
+    if not is_measured:
+        checkpoint = checkpoint_in(tmp_path / "version_0")
+        del checkpoint["desed_plugins"]
+        torch.save(checkpoint, tmp_path / "version_0/last.ckpt")
+    *_, all_kwh = map(resumed, (1, 2))
+    stated = figures.energy([figures.stage_records([Run.at(tmp_path / "version_2")])])["training"]
+    assert stated == (pytest.approx(all_kwh, rel=1e-5) if is_measured else None)
+    assert not is_measured or stated > first_kwh
 
 
 def test_check_reads_every_file(runs, audio, tmp_path):

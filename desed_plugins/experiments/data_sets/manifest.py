@@ -8,6 +8,7 @@ from typing import Any
 
 from desed_plugins import __version__
 from desed_plugins.data.recordings import Recording
+from desed_plugins.errors import UserError
 from desed_plugins.experiments.data_sets.options import SceneOptions
 from desed_plugins.files import read_versioned
 
@@ -36,7 +37,8 @@ def write_manifest(
 
 def trained_on(folder: Path) -> list[dict[str, Any]]:
     """The recordings that a model has heard if it was trained and validated on the set in `folder`."""
-    parts = read_versioned(folder / MANIFEST, FORMAT).get("recordings", {})
+    if not (parts := read_versioned(folder / MANIFEST, FORMAT).get("recordings")):
+        raise UserError(f"{folder / MANIFEST} is not as `data synth` wrote it.")
     return [entry for part, entries in parts.items() if part != "test" for entry in entries]
 
 

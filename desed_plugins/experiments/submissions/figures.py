@@ -65,5 +65,5 @@ def _total(values: Iterable[float | None]) -> float | None:
 def _training_record(run: Run) -> Record:
     """A run that only tested has it beside its checkpoint. One that covers only some attempts is left out."""
     record = run.record if "train" in run.record.get("time_s", {}) else read_record(run.checkpoint.parent)
-    lacks_attempts = record.get("checkpoint") and "energy_estimated" not in record
+    lacks_attempts = record.get("lacks_earlier_costs", bool(record.get("checkpoint")))
     return record if record.get("status") in ("trained", "finished") and not lacks_attempts else {}
