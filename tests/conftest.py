@@ -43,6 +43,12 @@ def shared_data():
     return SHARED_DATA
 
 
+@pytest.fixture(autouse=True)
+def _seeded():
+    """A test's random inputs must not depend on the tests that ran before it."""
+    torch.manual_seed(0)
+
+
 @pytest.fixture(scope="session")
 def _tiny(tmp_path_factory):
     rng = np.random.default_rng(0)
