@@ -178,7 +178,7 @@ def test_records_that_count_only_their_own_attempt_are_added_to_the_newest_total
     def record(time_s, **later_keys):
         return {"time_s": {"train": time_s} if time_s else {}, **later_keys}
 
-    old, new = [record(None), record(100)], [record(it, energy_estimated={}) for it in (30, None, 10)]
+    old, new = [record(None), record(100)], [record(it, lacks_earlier_costs=True) for it in (30, None, 10)]
     assert jobs._costs(old) == old
     assert jobs._costs(old + new) == [*old, new[0]]
 

@@ -37,9 +37,11 @@ def write_manifest(
 
 def trained_on(folder: Path) -> list[dict[str, Any]]:
     """The recordings that a model has heard if it was trained and validated on the set in `folder`."""
-    if not (parts := read_versioned(folder / MANIFEST, FORMAT).get("recordings")):
-        raise UserError(f"{folder / MANIFEST} is not as `data synth` wrote it.")
-    return [entry for part, entries in parts.items() if part != "test" for entry in entries]
+    try:
+        parts = read_versioned(folder / MANIFEST, FORMAT)["recordings"]
+        return [entry for part, entries in parts.items() if part != "test" for entry in entries]
+    except (KeyError, TypeError):
+        raise UserError(f"{folder / MANIFEST} is not as `data synth` wrote it.") from None
 
 
 def _entry(recording: Recording) -> dict[str, Any]:

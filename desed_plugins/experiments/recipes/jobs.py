@@ -87,9 +87,9 @@ def _evaluate(evaluation: Evaluation, runs: Path, device: Device) -> Result:
 def _costs(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Those of one model's records whose time and energy add up to all of its own.
 
-    A record includes the attempts that it resumed, unless it is so old that it lacks `energy_estimated`.
+    A record includes the attempts that it resumed, unless it is too old to have `lacks_earlier_costs`.
     """
-    totals = [record for record in records if "energy_estimated" in record]
+    totals = [record for record in records if "lacks_earlier_costs" in record]
     totals.sort(key=lambda record: record["time_s"].get("train", 0))
     return [record for record in records if record not in totals] + totals[-1:]
 
