@@ -18,7 +18,7 @@ lint: .venv/.installed
 	.venv/bin/lint-imports
 
 .venv-demo/.installed: TARGET = .
-.venv/.installed: TARGET = .[hosts,$(SYNTH)dev]
+.venv/.installed: TARGET = .[hosts,download,$(SYNTH)dev]
 %/.installed: pyproject.toml
 	$(PYTHON) -m venv $*
 	$*/bin/python -m pip install --quiet --editable "$(TARGET)"

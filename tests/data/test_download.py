@@ -1,4 +1,4 @@
-"""`data download`, against a local Zenodo and with desed's real code on a stand-in for yt-dlp."""
+"""`data download`, against a local Zenodo, and with yt-dlp itself on a local server of webm and m4a files."""
 
 import asyncio
 import hashlib
@@ -10,11 +10,14 @@ import sys
 import tarfile
 import threading
 import zipfile
+from contextlib import suppress
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
+import av
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,13 +27,47 @@ from desed_plugins.data import zenodo
 from desed_plugins.data.archives import unpack
 from desed_plugins.errors import UserError
 from desed_plugins.experiments.data_sets import desed_layout, libraries, youtube
-from tests.data.material import STRONG_HEADER, contents, halve, noise, write
+from tests.data.material import STRONG_HEADER, contents, halve, noise
 
 needs_desed = pytest.mark.skipif(not find_spec("desed"), reason="needs the extra synth")
 
 FILE = zenodo.ZenodoFile(7, "file.bin")
 CONTENT = np.random.default_rng(0).bytes(100_000)
 WEAK, GONE, UNLABELLED, TESTED, STRONG = (f"Y{letter * 11}_1.000_2.000.wav" for letter in "wguts")
+# YouTube's formats: codec, rate, and the container's name in FFmpeg.
+FORMATS = {"webm": ("libopus", 48000, "webm"), "m4a": ("aac", 44100, "ipod")}
+SERVER_TIME, SERVER_DATE = 1_000_000_000, "Sun, 09 Sep 2001 01:46:40 GMT"
+
+
+def sweeps(start_s, end_s, rate):
+    """(samples, 2). One channel rises and one falls, so no two moments and no two channels are alike."""
+    times_s = np.arange(round(start_s * rate), round(end_s * rate))[:, None] / rate
+    return 0.4 * np.sin(2 * np.pi * times_s * ([300, 3000] + times_s * [300, -200]))
+
+
+@cache
+def encoded(suffix, n_channels=2):
+    """3 s of `sweeps`."""
+    codec, rate, container_name = FORMATS[suffix]
+    layout, samples = ("mono", "stereo")[n_channels - 1], sweeps(0, 3, rate)[:, :n_channels]
+    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples.T, np.float32), "fltp", layout)
+    frame.sample_rate, frame.pts = rate, 0
+    with av.open(buffer := io.BytesIO(), "w", container_name) as container:
+        stream = container.add_stream(codec, rate, layout=layout, bit_rate=64_000 * n_channels)
+        container.mux(stream.encode(frame) + stream.encode(None))
+    return buffer.getvalue()
+
+
+def assert_is_the_cut(path, start_s, end_s, n_channels=2):
+    """The codecs' own error is below this limit, and that of a shift by one sample above."""
+    audio, rate = soundfile.read(path, always_2d=True)
+    expected = sweeps(start_s, end_s, 44100)[:, :n_channels]
+    assert (rate, soundfile.info(path).subtype, audio.shape) == (44100, "PCM_16", expected.shape)
+    assert np.linalg.norm(audio - expected) / np.linalg.norm(expected) < 0.08
+
+
+def numbered_clips(n_clips):
+    return [f"Y{number:011d}_1.000_2.000.wav" for number in range(n_clips)]
 
 
 def wav(seed):
@@ -79,11 +116,24 @@ def small_desed():
     }
 
 
-class Zenodo(BaseHTTPRequestHandler):
-    """The server's `mishaps` befall the next downloads, one each."""
+class Sources(BaseHTTPRequestHandler):
+    """Zenodo and YouTube.
+
+    The server's `limits` are the headers of the next refusals, and its `mishaps` befall the next downloads.
+    A video is a webm, unless `videos` has a file or a refusal for it.
+    """
 
     def do_GET(self):
         server = self.server
+        if self.path.startswith("/watch/"):
+            server.asked.append(video := self.path.removeprefix("/watch/"))
+            match server.videos.get(video, ("webm", encoded("webm"))):
+                case suffix, content:
+                    return self.answer(200, content, headers={"Content-Type": f"audio/{suffix}"})
+                case refusal:
+                    return self.answer(410, b"", reason=refusal)
+        if server.limits and (headers := server.limits.pop(0)) is not None:
+            return self.answer(429, b"Sorry", headers=headers)
         if self.path.startswith("/api/records/"):
             entries = [
                 {
@@ -107,11 +157,14 @@ class Zenodo(BaseHTTPRequestHandler):
                 return self.answer(mishap, b"Sorry")
         return self.answer(206, content[start:], n_sent=30_000 if mishap == "dropped" else None)
 
-    def answer(self, status, body, n_sent=None):
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
+    def answer(self, status, body, n_sent=None, headers=None, reason=None):
+        self.send_response_only(status, reason)
+        for name, value in {"Content-Length": len(body), "Date": SERVER_DATE, **(headers or {})}.items():
+            self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body[:n_sent])
+        # yt-dlp hangs up once it has seen what kind of file this is.
+        with suppress(ConnectionError):
+            self.wfile.write(body[:n_sent])
 
     def log_message(self, *_):
         """Kept out of the command's output."""
@@ -127,40 +180,26 @@ def only_this_machine(monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", local_only)
     monkeypatch.setenv("no_proxy", "*")
-    monkeypatch.setattr(zenodo, "PAUSES_S", (0, 0))
+
+
+@pytest.fixture(autouse=True)
+def pauses_s(monkeypatch):
+    """Noted, and not waited for."""
+    monkeypatch.setattr(zenodo, "PAUSES_S", (1, 5))
+    monkeypatch.setattr(zenodo, "time", SimpleNamespace(sleep=(noted := []).append))
+    return noted
 
 
 @pytest.fixture
-def server():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Zenodo) as server:
+def server(monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Sources) as server:
         server.files, server.mishaps, server.starts = {FILE: CONTENT} | small_desed(), [], []
         server.url = f"http://127.0.0.1:{server.server_port}"
+        server.limits, server.asked, server.videos = [], [], {GONE[1:12]: "Video unavailable"}
+        monkeypatch.setattr(youtube, "WATCH", f"{server.url}/watch/")
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
-
-
-@pytest.fixture
-def videos(monkeypatch):
-    """Any video is 3 s of noise, unless `troubles` has an exception for it."""
-    yt_dlp = libraries.import_desed().download.yt_dlp
-    state = SimpleNamespace(asked=[], troubles={GONE[1:12]: yt_dlp.DownloadError("ERROR: Video unavailable")})
-
-    class YoutubeDL(io.StringIO):
-        def __init__(self, options):
-            super().__init__()
-            self.template = options["outtmpl"]
-
-        def extract_info(self, url, download):
-            state.asked.append(video := url.rpartition("=")[2])
-            if video in state.troubles:
-                raise state.troubles[video]
-            write(Path(self.template % {"id": video, "ext": "wav"}), noise(video, 3, 44100), 44100)
-            return {"formats": [{"vcodec": "none", "ext": "wav"}]}
-
-    monkeypatch.setattr(yt_dlp, "YoutubeDL", YoutubeDL)
-    monkeypatch.setattr(youtube.shutil, "which", lambda program: f"/usr/bin/{program}")
-    return state
 
 
 @pytest.fixture
@@ -190,6 +229,28 @@ def test_the_next_run_goes_on_too(server, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["file.bin.part"]
     assert zenodo.fetch(FILE, tmp_path, server.url).read_bytes() == CONTENT
     assert server.starts[-1] == 30_000
+
+
+@pytest.mark.parametrize("n_earlier_requests", [0, 1], ids=["record", "file"])
+@pytest.mark.parametrize(
+    ("headers", "pause_s"),
+    [({"Retry-After": 42}, 43), ({"X-RateLimit-Reset": SERVER_TIME + 30}, 31), ({"Retry-After": "soon"}, 61)],
+)
+def test_a_rate_limit_is_waited_out(n_earlier_requests, headers, pause_s, server, pauses_s, tmp_path):
+    server.limits = [None] * n_earlier_requests + [headers]
+    assert zenodo.fetch(FILE, tmp_path, server.url).read_bytes() == CONTENT
+    assert pauses_s == [pause_s]
+
+
+@pytest.mark.parametrize(
+    ("limits", "advice", "waited_s"),
+    [([{"Retry-After": 3000}], "in 50 minutes", []), ([{}] * 9, "to go on", [61] * 2)],
+)
+def test_a_long_or_endless_rate_limit_ends_the_command(limits, advice, waited_s, server, pauses_s, tmp_path):
+    server.limits = limits
+    with pytest.raises(UserError, match=f"429.*again {advice}"):
+        zenodo.fetch(FILE, tmp_path, server.url)
+    assert pauses_s == waited_s
 
 
 @pytest.mark.parametrize(("mishap", "message"), [("garbled", "does not match its checksum"), (404, "404")])
@@ -227,79 +288,144 @@ def test_unpacking_stays_inside_and_replaces_nothing(tmp_path):
     assert found == {"up": b"x", "tables/mine": b"edited", "tables/new": b"new"}
 
 
-def test_archives_alone_need_neither_desed_nor_ffmpeg(download, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "desed", None)
-    monkeypatch.setenv("PATH", "")
+@pytest.mark.parametrize("package", ["av", "yt_dlp", "yt_dlp_ejs", "deno"])
+def test_a_missing_package_is_named_before_any_download(package, download, server, monkeypatch):
+    monkeypatch.setitem(sys.modules, package, None)
+    printed = download(fails=True)
+    assert f"packages: {package}." in printed
+    assert 'pip install ".[download]"' in printed
+    assert server.starts == []
+
+
+def test_archives_alone_need_no_extra(download, tmp_path, monkeypatch):
+    for package in youtube.PACKAGES:
+        monkeypatch.setitem(sys.modules, package, None)
     download("--parts", "synthetic,public_eval")
     moved = (tmp_path / "desed").rename(tmp_path / "moved")
     assert (moved / "audio/train/synthetic21_train/soundscapes/0.wav").read_bytes() == wav("train")
     assert (moved / "metadata/eval/public_durations.tsv").read_text() == "filename\tduration\np.wav\t1.000\n"
-    assert "ffmpeg" in download("--parts", "weak", fails=True)
     assert "Did you mean 'unlabeled'" in download("--parts", "unlabelled", fails=True)
 
 
-@needs_desed
-def test_all_of_desed_arrives_and_the_gone_clips_are_listed(download, videos, data_command, tmp_path):
-    (tmp_path / "tmp").mkdir()
-    assert "audio/train/weak 1 1 0" in " ".join(download().split())
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["desed", "tmp"]
+@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize(
+    ("start_s", "end_s", "n_channels"),
+    [(0, 1, 2), (1.25, 2.75, 2), (1, 2, 1)],
+    ids=["start", "middle", "mono"],
+)
+def test_a_clip_is_cut_to_the_sample(suffix, start_s, end_s, n_channels, server, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    clip = f"Y-a_b-c_d-e__{start_s:.3f}_{end_s:.3f}.wav"
+    server.videos[clip[1:12]] = suffix, encoded(suffix, n_channels)
+    assert youtube.fetch_clips([clip], tmp_path, n_jobs=1) == {}
+    assert_is_the_cut(tmp_path / clip, start_s, end_s, n_channels)
+
+
+def test_a_clip_ends_where_its_video_does(server, tmp_path):
+    clip = f"Y{'x' * 11}_2.000_12.000.wav"
+    assert youtube.fetch_clips([clip], tmp_path, n_jobs=1) == {}
+    assert_is_the_cut(tmp_path / clip, 2, 3)
+
+
+def test_all_of_desed_arrives_and_the_gone_clips_are_listed(download, server, data_command, tmp_path):
+    # Or `data check` would find the test clip among the training clips.
+    server.videos[TESTED[1:12]] = "m4a", encoded("m4a")
+    printed = download()
+    assert "audio/train/weak 1 1 0" in " ".join(printed.split())
+    assert "ERROR" not in printed
+    assert [path.name for path in tmp_path.iterdir()] == ["desed"]
 
     out = tmp_path / "desed"
-    audio, rate = soundfile.read(out / "audio/train/weak" / WEAK)
-    np.testing.assert_allclose(audio, noise(WEAK[1:12], 3, rate)[rate : 2 * rate], atol=1e-4)
-    missing = pd.read_csv(out / "missing_files/missing_files_weak.tsv", sep="\t")
-    assert missing.to_numpy().tolist() == [[GONE, "ERROR: Video unavailable", True]]
+    assert_is_the_cut(out / "audio/train/weak" / WEAK, 1, 2)
+    (missing,) = pd.read_csv(out / "missing_files/missing_files_weak.tsv", sep="\t").itertuples()
+    assert (missing.filename, "Video unavailable" in missing.error, missing.gone) == (GONE, True, True)
     for config in ("config.yaml", "fdy_sed.yaml"):
         assert f"are missing: {GONE}" in data_command("check", out / config, fails=True)
 
-    videos.troubles.clear()
+    del server.videos[GONE[1:12]]
     download()
     assert not (out / "missing_files/missing_files_weak.tsv").exists()
     for config in ("config.yaml", "fdy_sed.yaml"):
         data_command("check", out / config)
 
 
-@needs_desed
-def test_a_second_run_fetches_only_what_is_lacking_and_keeps_edits(download, videos, server, tmp_path):
-    videos.troubles[UNLABELLED[1:12]] = KeyboardInterrupt()
-    with pytest.raises(AssertionError, match="130"):
-        download()
-    out = tmp_path / "desed"
+def test_a_second_run_fetches_only_what_is_lacking_and_keeps_edits(download, server, tmp_path, monkeypatch):
+    out, decode = tmp_path / "desed", av.open
+
+    def interrupted(path):
+        if "unlabel_in_domain" in path:
+            raise KeyboardInterrupt
+        return decode(path)
+
+    encoded("webm")
+    with monkeypatch.context() as patches:
+        patches.setattr(av, "open", interrupted)
+        with pytest.raises(AssertionError, match="130"):
+            download()
     assert list((out / "audio/train/unlabel_in_domain").iterdir()) == []
     assert not (out / "config.yaml").exists()
 
-    del videos.troubles[UNLABELLED[1:12]]
     halve(out / "audio/train/weak" / WEAK)
     (out / "metadata/validation/validation.tsv").write_bytes(edited := labels(TESTED).replace(b"\t", b";"))
     (out / "config.yaml").write_text("mine")
-    videos.asked, server.starts = [], []
+    server.asked, server.starts = [], []
     download()
-    assert (videos.asked, server.starts) == ([clip[1:12] for clip in (WEAK, GONE, UNLABELLED)], [])
+    assert (set(server.asked), server.starts) == ({clip[1:12] for clip in (WEAK, GONE, UNLABELLED)}, [])
     assert (out / "metadata/validation/validation.tsv").read_bytes() == edited
     assert (out / "config.yaml").read_text() == "mine"
     assert (out / "audio/train/weak" / f"{WEAK}.damaged").exists()
 
 
-@needs_desed
-@pytest.mark.skipif(multiprocessing.get_start_method() != "fork", reason="workers must inherit the stand-in")
-def test_clips_are_fetched_side_by_side_and_one_odd_video_ends_nothing(videos, tmp_path):
-    clips = [f"Y{number:011d}_1.000_2.000.wav" for number in range(6)] + [f"Y{'x' * 11}_5.000_6.000.wav"]
-    videos.troubles[clips[2][1:12]] = KeyError("formats")
+@pytest.mark.skipif(multiprocessing.get_start_method() != "fork", reason="workers must inherit the address")
+def test_clips_are_fetched_side_by_side_and_one_odd_video_ends_nothing(server, tmp_path):
+    clips = [*numbered_clips(4), f"Y{'x' * 11}_5.000_6.000.wav"]
+    server.videos[clips[2][1:12]] = "webm", CONTENT
     lacking = youtube.fetch_clips(clips, tmp_path, n_jobs=2)
     assert list(lacking) == [clips[2], clips[-1]]
+    assert "ends at 3.0 s, before the clip starts" in lacking[clips[-1]].reason
     assert sorted(path.name for path in tmp_path.iterdir()) == [it for it in clips if it not in lacking]
 
 
-@needs_desed
-def test_being_turned_away_is_not_taken_for_videos_that_are_gone(videos, tmp_path):
-    clips = [f"Y{number:011d}_1.000_2.000.wav" for number in range(99)]
-    refusal = OSError("Video unavailable. This content isn't available, try again later.")
-    videos.troubles = {clip[1:12]: refusal for clip in clips}
-    with pytest.raises(UserError, match="25 clips in a row failed"):
+@pytest.mark.parametrize(
+    ("reason", "is_gone"),
+    [
+        ("Private video. Sign in if you've been granted access to this video", True),
+        ("The uploader has not made this video available in your country", True),
+        ("Join this channel to get access to members-only content like this video", True),
+        ("This video is available to this channel's members on level: Gold (or any higher level)", True),
+        ("Video unavailable. This content isn't available, try again later", False),
+        ("Video unavailable. YouTube is requiring a captcha challenge before playback", False),
+        ("Requested format is not available", False),
+        ("HTTP Error 503: Service Unavailable", False),
+    ],
+)
+def test_which_videos_are_gone(reason, is_gone):
+    assert youtube.is_gone(f"ERROR: [youtube] {WEAK[1:12]}: {reason}") == is_gone
+
+
+@pytest.mark.parametrize(
+    ("answer", "advice", "wrong_advice"),
+    [
+        ("Video unavailable. Try again later", "Check the connection", "decode"),
+        (("m4a", CONTENT), "could not be decoded", "connection"),
+    ],
+    ids=["turned away", "undecodable"],
+)
+def test_failures_in_a_row_end_the_command_with_their_cause(
+    answer, advice, wrong_advice, server, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(youtube, "MAX_FAILURES_IN_A_ROW", 3)
+    clips = numbered_clips(9)
+    server.videos = {clip[1:12]: answer for clip in clips} | {clips[1][1:12]: "Private video"}
+    with pytest.raises(UserError, match=f"(?s)3 clips in a row failed.*{advice}") as refusal:
         youtube.fetch_clips(clips, tmp_path, n_jobs=1)
+    assert wrong_advice not in str(refusal.value)
+    assert len(set(server.asked)) == 5
+
+
+def test_a_strange_name_is_refused(tmp_path):
     with pytest.raises(UserError, match="not names of AudioSet clips"):
         youtube.still_wanted([f"../{WEAK}"], tmp_path)
-    assert len(videos.asked) == 25
 
 
 @needs_desed

@@ -88,7 +88,7 @@ def _link_synthetic(out: Path) -> None:
             link.symlink_to(Path("../../dcase_synth", name), target_is_directory=True)
 
 
-def _take_stock(subset: Subset, out: Path, n_listed: int, lacking: Mapping[str, str]) -> Outcome:
+def _take_stock(subset: Subset, out: Path, n_listed: int, lacking: Mapping[str, youtube.Failure]) -> Outcome:
     if subset.durations:
         # FDY-SED needs these tables, and cannot make them.
         add_durations(out / subset.audio, out / subset.durations)
@@ -97,10 +97,10 @@ def _take_stock(subset: Subset, out: Path, n_listed: int, lacking: Mapping[str, 
     if not lacking:
         missing_list.unlink(missing_ok=True)
         return Outcome(n_listed)
-    table = pd.DataFrame({"filename": list(lacking), "error": list(lacking.values())})
-    gone = table.error.map(youtube.is_gone)
+    table = pd.DataFrame({"filename": list(lacking), "error": [it.reason for it in lacking.values()]})
+    gone = [it.cause is youtube.Cause.GONE for it in lacking.values()]
     write_table(table.assign(gone=gone), missing_list)
-    return Outcome(n_listed - len(lacking), int(gone.sum()), int((~gone).sum()), missing_list)
+    return Outcome(n_listed - len(lacking), gone.count(True), gone.count(False), missing_list)
 
 
 def _write_configs(out: Path) -> None:
