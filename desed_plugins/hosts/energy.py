@@ -10,6 +10,7 @@ from typing import Any
 
 import codecarbon
 import cpuinfo
+import torch
 from codecarbon.external.hardware import CPU, GPU, MODE_CPU_LOAD
 from codecarbon.external.ram import RAM
 
@@ -21,7 +22,10 @@ MODELLED_CPU_MODES = (MODE_CPU_LOAD, "constant")
 
 
 class LocalTracker(codecarbon.OfflineEmissionsTracker):
-    """Even the offline tracker calls services if a `.codecarbon.config` says so. This one cannot."""
+    """Even the offline tracker calls services if a `.codecarbon.config` says so. This one cannot.
+
+    Of the machine's GPUs it counts those in use, as the challenge asks.
+    """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         writes_csv = "output_dir" in kwargs or kwargs.get("save_to_file", False)
@@ -35,11 +39,22 @@ class LocalTracker(codecarbon.OfflineEmissionsTracker):
         # It logs two lines before it reads its own `log_level`.
         logging.getLogger("codecarbon").setLevel(logging.ERROR)
         kwargs.setdefault("log_level", "error")
+        self._codecarbons_gpu_ids: list[int] | None = None
         super().__init__(*args, **kwargs | local)
 
     def start(self) -> None:
         with _quick_cpu_name():
             super().start()
+
+    def _measure_power_and_energy(self) -> None:
+        """The GPUs are chosen at each reading, since a stage starts before its model is moved to one."""
+        for part in self._hardware:
+            if isinstance(part, GPU):
+                if self._codecarbons_gpu_ids is None:
+                    self._codecarbons_gpu_ids = part.gpu_ids
+                in_use = _gpu_ids_in_use(part)
+                part.gpu_ids = self._codecarbons_gpu_ids if in_use is None else in_use
+        super()._measure_power_and_energy()
 
     @property
     def estimated(self) -> list[str]:
@@ -48,11 +63,27 @@ class LocalTracker(codecarbon.OfflineEmissionsTracker):
         for part in self._hardware:
             if isinstance(part, CPU) and part._mode in MODELLED_CPU_MODES:
                 names.append("cpu")
-            elif isinstance(part, GPU) and any(it.last_energy is None for it in part.devices.devices):
+            elif isinstance(part, GPU) and any(
+                it.last_energy is None for it in part.devices.devices if it.gpu_index in part.gpu_ids
+            ):
                 names.append("gpu")
             elif isinstance(part, RAM):
                 names.append("ram")
         return names
+
+
+def _gpu_ids_in_use(gpus: GPU) -> list[int] | None:
+    """In the driver's numbering, which is not torch's. None if the driver does not know one by its UUID."""
+    if not torch.cuda.is_initialized():
+        return []
+    visible = range(torch.cuda.device_count())
+    used = {index for index in visible if torch.cuda.max_memory_reserved(index)}
+    if used and torch.distributed.is_available() and torch.distributed.is_initialized():
+        # The other processes have a GPU each, which Lightning hands out in order.
+        used.update(visible[: torch.distributed.get_world_size()])
+    ids = {it["uuid"]: it["gpu_index"] for it in gpus.devices.get_gpu_static_info()}
+    uuids = [f"GPU-{torch.cuda.get_device_properties(index).uuid}" for index in sorted(used)]
+    return [ids[uuid] for uuid in uuids] if all(uuid in ids for uuid in uuids) else None
 
 
 def _quick_cpu_name() -> Patch:
