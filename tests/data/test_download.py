@@ -53,7 +53,7 @@ def encoded(suffix, n_channels=2):
     frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples.T, np.float32), "fltp", layout)
     frame.sample_rate, frame.pts = rate, 0
     with av.open(buffer := io.BytesIO(), "w", container_name) as container:
-        stream = container.add_stream(codec, rate, layout=layout, bit_rate=64_000 * n_channels)
+        stream = container.add_stream(codec, rate, layout=layout, bit_rate=192_000 * n_channels)
         container.mux(stream.encode(frame) + stream.encode(None))
     return buffer.getvalue()
 
