@@ -64,7 +64,7 @@ class LocalTracker(codecarbon.OfflineEmissionsTracker):
             if isinstance(part, CPU) and part._mode in MODELLED_CPU_MODES:
                 names.append("cpu")
             elif isinstance(part, GPU) and any(
-                it.last_energy is None for it in part.devices.devices if it.gpu_index in part.gpu_ids
+                it.last_energy is None for it in part.devices.devices if it.gpu_index in (part.gpu_ids or ())
             ):
                 names.append("gpu")
             elif isinstance(part, RAM):
