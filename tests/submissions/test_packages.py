@@ -13,8 +13,12 @@ import torch
 import yaml
 
 from desed_plugins.data.classes import DESED_CLASSES
+from desed_plugins.data.findings import Findings
 from desed_plugins.errors import UserError
+from desed_plugins.experiments.prediction import Options
 from desed_plugins.experiments.submissions import figures
+from desed_plugins.experiments.submissions.baseline import baseline_energy
+from desed_plugins.experiments.submissions.entry import Baseline
 from desed_plugins.experiments.submissions.years import YEARS
 from desed_plugins.inference.runs import Run
 from tests.support.commands import call, tables
@@ -57,11 +61,11 @@ def audio(tiny):
     return Path(tiny["data"]["eval_folder"])
 
 
-def filled_in(folder, year, runs, audio, **system):
+def filled_in(folder, year, runs, audio, baseline=None, **system):
     call("submit", "init", *runs, "--year", year, "--audio", audio, "--out", folder / "entry.yaml")
     entry = yaml.safe_load((folder / "entry.yaml").read_text())
     (folder / "report.pdf").write_bytes(b"%PDF-1.4\n")
-    entry.update(label="Surname_Place", report="report.pdf")
+    entry.update(label="Surname_Place", report="report.pdf", baseline=baseline)
     entry["authors"] = [
         {"firstname": "Given", "lastname": "Surname", "corresponding": True},
         {"firstname": "Prénom", "lastname": "No"},
@@ -74,12 +78,18 @@ def filled_in(folder, year, runs, audio, **system):
 def unpacked(entry, *flags):
     call("submit", "build", entry, "--out", entry.with_name("out.zip"), "--gpus", 0, *flags)
     zipfile.ZipFile(entry.with_name("out.zip")).extractall(entry.with_name("package"))
-    return entry.with_name("package") / LABEL
+    return entry.with_name("package") / "task4" / LABEL
 
 
 def as_the_organisers_read(system):
     lines = (system / f"{LABEL}.meta.yaml").read_text().splitlines()
     return yaml.safe_load("\n".join(line.partition("#")[0] for line in lines))
+
+
+def before_maestro(metadata):
+    (section,) = metadata["results"].values()
+    assert section is metadata["results"]["development_dataset"]
+    return section["overall"]
 
 
 def test_a_2023_package(runs, audio, tmp_path, capsys):
@@ -104,7 +114,7 @@ def test_a_2023_package(runs, audio, tmp_path, capsys):
     assert metadata["submission"]["authors"][1]["lastname"] == "No"
     wanted = {"model": "student", "convention": "threshold-free", "post_processed": True}
     psds1 = [it["psds1"] for record in records for it in record["scores"] if wanted.items() <= it.items()]
-    results, complexity = metadata["results"]["devtest"]["desed"], metadata["system"]["complexity"]
+    results, complexity = before_maestro(metadata), metadata["system"]["complexity"]
     assert (results["PSDS1"], results["PSDS2"]) == pytest.approx((np.mean(psds1), 0.4))
     student = checkpoint_in(runs[0])["sed_student"]
     counted = [
@@ -115,6 +125,7 @@ def test_a_2023_package(runs, audio, tmp_path, capsys):
     for name, stage in (("training", "train"), ("devtest", "test")):
         assert energy[name] == pytest.approx(np.mean([it["energy_kwh"][stage] for it in records]), rel=1e-5)
     assert energy["evaluation"] > 0
+    assert complexity["macs"] > 0
     assert (complexity["baseline_energy_consumption"], metadata["system"]["source_code"]) == (None, None)
     with pytest.raises(UserError, match="nothing is overwritten"):
         unpacked(tmp_path / "entry.yaml")
@@ -133,11 +144,53 @@ def test_a_2022_package_holds_the_events_at_each_threshold(runs, audio, tmp_path
         assert sorted(submitted.itertuples(index=False)) == sorted(
             events[submitted.columns].itertuples(index=False)
         )
-    assert as_the_organisers_read(system)["results"]["devtest"]["desed"]["convention"] == "psds_eval-0.5"
+    assert before_maestro(as_the_organisers_read(system))["convention"] == "psds_eval-0.5"
 
     sweep[0].write_text(sweep[0].read_text().replace("Dog", "Hound"))
     call("submit", "check", system.parent, "--year", 2022)
     assert "unknown label 'Hound'" in capsys.readouterr().out
+
+
+def test_the_baseline_is_measured_at_inference_before_2024(runs, audio, tmp_path, capsys):
+    system = unpacked(filled_in(tmp_path, 2022, runs[:1], audio, baseline=str(runs[1])))
+    energy = as_the_organisers_read(system)["system"]["complexity"]["baseline_energy_consumption"]
+    assert energy["devtest"] == pytest.approx(record_in(runs[1])["energy_kwh"]["test"], rel=1e-5)
+    assert energy["evaluation"] > 0
+    assert "training" not in energy
+    assert f"The baseline. Using {runs[1]}" in capsys.readouterr().err
+
+
+def test_a_baseline_that_cannot_label_stops_nothing(runs, audio, tmp_path, capsys):
+    baseline = {"run": str(runs[1]), "network": "absent.py"}
+    system = unpacked(filled_in(tmp_path, 2022, runs[:1], audio, baseline=baseline))
+    energy = as_the_organisers_read(system)["system"]["complexity"]["baseline_energy_consumption"]
+    assert (energy["devtest"] > 0, energy["evaluation"]) == (True, None)
+    printed = capsys.readouterr().out
+    for line in ("baseline: It cannot label the evaluation set", "absent.py", "passes the checks"):
+        assert line in printed
+
+
+@pytest.mark.parametrize(("n_asked", "is_stated"), [(1, True), (10, False)])
+def test_the_baselines_training_counts_only_with_the_epochs_asked_for(n_asked, is_stated, runs, tmp_path):
+    year, findings = replace(YEARS[2024], baseline_epochs=n_asked), Findings()
+    energy = baseline_energy(Baseline(run=runs[0]), year, {}, Options(), tmp_path, findings)
+    kwh = pytest.approx(record_in(runs[0])["energy_kwh"]["train"], rel=1e-5)
+    assert (energy["training"], "evaluation" in energy) == (kwh if is_stated else None, False)
+    assert any("10 epochs, and it trained for 1." in note for note in findings.notes) != is_stated
+
+
+def test_an_entry_may_give_figures_under_the_other_keys(runs, audio, tmp_path):
+    given = {"system": {"complexity": {"MACs": 7}}, "results": {"devtest": {"desed": {"PSDS1": 0.9}}}}
+    metadata = as_the_organisers_read(unpacked(filled_in(tmp_path, 2022, runs[:1], audio, metadata=given)))
+    assert [metadata["system"]["complexity"][key] for key in ("macs", "MACs")] == [7, 7]
+    assert metadata["results"]["development_dataset"]["overall"]["PSDS1"] == 0.9
+
+
+def test_too_many_systems_are_refused_before_any_work(runs, audio, tmp_path):
+    entry = yaml.safe_load((path := filled_in(tmp_path, 2022, runs[:1], audio)).read_text())
+    path.write_text(yaml.safe_dump(entry | {"systems": entry["systems"] * 5}))
+    with pytest.raises(UserError, match="1 to 4 systems, not 5"):
+        unpacked(path)
 
 
 def test_all_that_is_missing_is_listed_before_any_work(runs, audio, tmp_path):
@@ -169,10 +222,16 @@ def test_a_draft_has_nulls_for_what_is_not_known(runs, audio, tmp_path, capsys):
     with pytest.raises(UserError, match="add --draft"):
         unpacked(entry)
     metadata = as_the_organisers_read(unpacked(entry, "--draft"))
-    assert metadata["results"]["devtest"]["desed"]["PSDS1"] is None
+    assert before_maestro(metadata)["PSDS1"] is None
     assert metadata["system"]["complexity"]["energy_consumption"]["training"] is None
     printed = capsys.readouterr().out
-    for cause in ("run2.output is missing", "must not contain 'baseline'", "PSDS1 is missing", "not ready"):
+    for cause in (
+        "training is missing",
+        "run2.output is missing",
+        "must not contain 'baseline'",
+        "PSDS1 is missing",
+        "not ready",
+    ):
         assert cause in printed
 
 
@@ -225,6 +284,8 @@ def test_a_2024_package_from_the_real_recipe(tiny, tmp_path, monkeypatch, capsys
     assert "passes the checks" in capsys.readouterr().out
     assert 0 < as_the_organisers_read(system)["results"]["devtest"]["maestro"]["mPAUC"] < 1
     assert len(list(system.glob(f"{LABEL}_run1_emissions_*.csv"))) == 2
+    baseline_energy(Baseline(run=runs[0]), YEARS[2024], {}, Options(), tmp_path, findings := Findings())
+    assert findings.notes[0].endswith("it trained for 1.")
 
     host.run("--eval_from_checkpoint", next(runs[0].glob("epoch=*.ckpt")))
     for ours, theirs in (("", "postprocessed"), ("_unprocessed", "unprocessed")):

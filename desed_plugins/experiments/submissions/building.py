@@ -3,12 +3,14 @@
 import shutil
 import zipfile
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 
 from desed_plugins.data.findings import Findings
 from desed_plugins.data.probing import AudioFile
 from desed_plugins.errors import UserError
 from desed_plugins.experiments.prediction import Options
+from desed_plugins.experiments.submissions.baseline import baseline_energy
 from desed_plugins.experiments.submissions.entry import Entry
 from desed_plugins.experiments.submissions.metadata import inspect_metadata, write_metadata
 from desed_plugins.experiments.submissions.system import SubmittedSystem
@@ -18,11 +20,13 @@ from desed_plugins.experiments.submissions.validation import (
     about,
     clip_count_problems,
     inspect_package,
+    inspect_system_count,
     is_pdf,
 )
-from desed_plugins.experiments.submissions.years import rules_of
+from desed_plugins.experiments.submissions.years import TASK_FOLDER, rules_of
 from desed_plugins.files import atomic_path, check_absent, scratch_folder
 from desed_plugins.inference.recordings import find_recordings
+from desed_plugins.inference.runs import Run
 
 # Higher levels take several times as long for a tenth less.
 COMPRESSION_LEVEL = 3
@@ -43,15 +47,22 @@ def build(entry_path: Path, out: Path, options: Options, draft: bool) -> Finding
             advice = "" if essentials.errors else "\nTo build it as it is, add --draft."
             raise UserError(f"{entry_path} is not complete.\n  " + "\n  ".join(lines) + advice)
         with scratch_folder(out.parent) as scratch:
-            package = scratch / "package"
+            package, reference = scratch / "package" / TASK_FOLDER, None
+            if entry.baseline:
+                with about("baseline", of_runs) as own:
+                    reference = baseline_energy(
+                        entry.baseline, year, files, options, scratch / "baseline", own
+                    )
             for system in systems.values():
                 (package / system.label).mkdir(parents=True)
                 system.write_outputs(files, package / system.label, scratch)
-                write_metadata(system.metadata(), package / system.label / f"{system.label}.meta.yaml")
+                write_metadata(
+                    system.metadata(reference), package / system.label / f"{system.label}.meta.yaml"
+                )
             if entry.report and is_pdf(entry.report):
                 shutil.copy(entry.report, package / f"{entry.label}_{entry.task}.technical_report.pdf")
-            found = inspect_package(package, year)
-            _zip(package, out)
+            found = inspect_package(package.parent, year)
+            _zip(package.parent, out)
     return Findings(of_runs.errors + found.errors, of_runs.notes + found.notes)
 
 
@@ -68,6 +79,9 @@ def _opened(
         files = find_recordings([entry.audio], skip_missing=False)
         if any("/" in name for name in files):
             raise UserError(f"{entry.audio} holds several sets with the same file names. Name one.")
+    if entry.baseline:
+        with about("baseline", findings):
+            Run.at(entry.baseline.run)
     for number in range(1, len(entry.systems) + 1):
         with about(f"system {number}", findings):
             systems[number] = SubmittedSystem(entry, number, options)
@@ -83,6 +97,9 @@ def _foreseen(
     year, of_runs, foreseen = rules_of(entry.year), Findings(), Findings()
     if not entry.report or not is_pdf(entry.report):
         foreseen.errors.append(f"report is {entry.report or 'missing'}. It must be a PDF file.")
+    inspect_system_count(len(entry.systems), year, foreseen)
+    # Labelling the evaluation set is yet to be measured.
+    year = replace(year, energy=tuple(stage for stage in year.energy if stage != "evaluation"))
     if files:
         foreseen.errors += clip_count_problems(len(files), year)
     for number, system in systems.items():

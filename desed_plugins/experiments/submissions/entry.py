@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from desed_plugins.experiments.submissions.years import MAX_SYSTEMS, rules_of
+from desed_plugins.experiments.submissions.years import rules_of
 from desed_plugins.files import check_absent
 from desed_plugins.inference.answers import Answers
 from desed_plugins.settings import Settings, read_yaml, write_yaml
@@ -30,6 +30,12 @@ class System(Answers):
     """Laid over what is filled in."""
 
 
+class Baseline(Answers):
+    """A run of the official baseline on the same hardware, whose energy the organisers divide by."""
+
+    run: Path
+
+
 class Entry(Settings):
     year: int
     label: str | None = None
@@ -37,10 +43,14 @@ class Entry(Settings):
     task: Literal["task4", "task4a"] = "task4"
     report: Path | None = None
     audio: Path | None = None
-    baseline: Path | None = None
-    """A run of the official baseline on the same hardware, whose energy the organisers divide by."""
+    baseline: Baseline | None = None
     authors: tuple[Author, ...] = ()
-    systems: tuple[System, ...] = Field(min_length=1, max_length=MAX_SYSTEMS)
+    systems: tuple[System, ...] = Field(min_length=1)
+
+    @field_validator("baseline", mode="before")
+    @classmethod
+    def _run_alone(cls, baseline: Any) -> Any:
+        return {"run": baseline} if isinstance(baseline, str) else baseline
 
     @classmethod
     def read(cls, path: Path) -> Self:

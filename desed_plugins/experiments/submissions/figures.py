@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from desed_plugins.core.record import read_record
+from desed_plugins.experiments.submissions.metadata import nested
 from desed_plugins.experiments.submissions.years import Year
 from desed_plugins.inference.runs import Run
 
 Record = Mapping[str, Any]
-RECORD_KEYS = {"desed.PSDS1": "psds1", "desed.PSDS2": "psds2", "maestro.mPAUC": "mpauc"}
-STAGES = {"training": "train", "devtest": "test"}
+STAGES = {"training": "train", "devtest": "test", "evaluation": "evaluation"}
 
 
 def devtest_score(run: Run, model: str, year: Year) -> Record:
@@ -25,22 +25,21 @@ def devtest_score(run: Run, model: str, year: Year) -> Record:
 
 
 def devtest_results(scores: Sequence[Record], year: Year) -> dict[str, Any]:
-    """Means over the runs."""
+    """Means over the runs, under their keys in the metadata."""
     results: dict[str, Any] = {}
-    for figure in year.figures:
-        data_set, name = figure.split(".")
-        each = [score.get(RECORD_KEYS[figure]) for score in scores]
-        results.setdefault(data_set, {}).update({name: mean(each), f"{name}_by_run": each})
+    for key, figure in year.figures.items():
+        each = [score.get(figure) for score in scores]
+        results |= {key: mean(each), f"{key}_by_run": each}
     conventions = sorted({score["convention"] for score in scores if score})
-    results["desed"]["convention"] = ", ".join(conventions) or None
-    return results
+    psds_section = next(iter(year.figures)).rpartition(".")[0]
+    return nested(results | {f"{psds_section}.convention": ", ".join(conventions) or None})
 
 
 def energy(by_run: Sequence[Mapping[str, Sequence[Record]]]) -> dict[str, Any]:
     """Means over the runs, each given as the records of each stage: one for each model that it averages."""
-    stages, kwh, estimated = STAGES | {"evaluation": "evaluation"}, {}, set()
-    for name in (name for name in stages if name in by_run[0]):
-        stage = stages[name]
+    kwh, estimated = {}, set()
+    for name in (name for name in STAGES if name in by_run[0]):
+        stage = STAGES[name]
         totals = [_total(it.get("energy_kwh", {}).get(stage) for it in run[name]) for run in by_run]
         kwh[name] = mean(totals)
         for record in (it for run in by_run for it in run[name] if stage in it.get("energy_kwh", {})):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,16 @@ import yaml
 
 from desed_plugins.data.findings import Findings
 from desed_plugins.experiments.submissions.years import Year
+from desed_plugins.settings import overlaid
 
 ENERGY = "system.complexity.energy_consumption"
+BASELINE_ENERGY = "system.complexity.baseline_energy_consumption"
+MACS = "system.complexity.macs"
+# Keys that are only likely, each with the other form that is accepted.
+OTHER_FORMS = {MACS: "system.complexity.MACs"} | {
+    f"results.development_dataset.overall.{name}": f"results.devtest.desed.{name}"
+    for name in ("PSDS1", "PSDS2")
+}
 TYPES: dict[str, tuple[Any, str]] = {
     "submission.label": (str, "text"),
     "submission.name": (str, "text"),
@@ -19,18 +28,12 @@ TYPES: dict[str, tuple[Any, str]] = {
     "system.description.acoustic_features": (str | list, "text or a list"),
     "system.complexity.total_parameters": (int, "a whole number"),
 }
-WANTED = (
-    "system.source_code",
-    "system.complexity.MACs",
-    f"{ENERGY}.training",
-    f"{ENERGY}.devtest",
-    "system.complexity.baseline_energy_consumption",
-)
 
 
 def inspect_metadata(metadata: Mapping[str, Any], year: Year, findings: Findings) -> None:
-    """Errors for what the organisers refuse, and notes for what they ask for."""
-    figures = {f"results.devtest.{name}": (float, "a number from 0 to 1") for name in year.figures}
+    """Errors for what the organisers refuse or call mandatory, and notes for what they ask for."""
+    metadata = with_likely_keys(metadata, year)
+    figures = dict.fromkeys(year.figures, (float, "a number from 0 to 1"))
     for key, (kind, described) in (TYPES | figures).items():
         if (value := _at(metadata, key)) in (None, ""):
             findings.errors.append(f"{key} is missing.")
@@ -38,12 +41,37 @@ def inspect_metadata(metadata: Mapping[str, Any], year: Year, findings: Findings
             findings.errors.append(f"{key} is {value!r}. It must be {described}.")
         elif key.startswith("submission") and "baseline" in str(value).lower():
             findings.errors.append(f"{key} must not contain 'baseline'.")
+    findings.errors += [
+        f"{key} is still that of the organisers' example."
+        for key, value in year.example.items()
+        if _at(metadata, key) == value
+    ]
     findings.errors += _author_problems(_at(metadata, "submission.authors"))
     if isinstance(system := metadata.get("system"), Mapping) and "source_code" not in system:
         findings.errors.append("system.source_code must be there, even if it is null.")
-    findings.notes += [f"{key} is missing." for key in WANTED if _at(metadata, key) is None]
+    for key in (f"{ENERGY}.{stage}" for stage in year.energy):
+        if not isinstance(_at(metadata, key), int | float):
+            lines = findings.errors if year.needs_energy else findings.notes
+            lines.append(f"{key} is missing. Give it as a number of kWh.")
+    wanted = ("system.source_code", MACS, *(f"{BASELINE_ENERGY}.{stage}" for stage in year.baseline_energy))
+    findings.notes += [f"{key} is missing." for key in wanted if _at(metadata, key) is None]
     if estimated := _at(metadata, f"{ENERGY}.estimated"):
         findings.notes.append(f"The energy is an estimate, not a measurement, for: {', '.join(estimated)}.")
+
+
+def with_likely_keys(metadata: Mapping[str, Any], year: Year) -> dict[str, Any]:
+    """What stands only under a key's other form is repeated under the likely one."""
+    found = {key: _at(metadata, OTHER_FORMS[key]) for key in (MACS, *year.figures) if key in OTHER_FORMS}
+    return overlaid(nested({key: value for key, value in found.items() if value is not None}), metadata)
+
+
+def nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    """{"a.b": 1} as {"a": {"b": 1}}."""
+    sections: dict[str, Any] = {}
+    for key, value in values.items():
+        *path, name = key.split(".")
+        reduce(lambda section, part: section.setdefault(part, {}), path, sections)[name] = value
+    return sections
 
 
 def write_metadata(metadata: Mapping[str, Any], path: Path) -> None:

@@ -17,6 +17,7 @@ from desed_plugins.errors import UserError, listed
 from desed_plugins.experiments.prediction import Options, predict
 from desed_plugins.experiments.submissions import figures
 from desed_plugins.experiments.submissions.entry import Entry
+from desed_plugins.experiments.submissions.metadata import with_likely_keys
 from desed_plugins.experiments.submissions.years import (
     DETECTION_COLUMNS,
     detection_files,
@@ -26,7 +27,6 @@ from desed_plugins.experiments.submissions.years import (
 from desed_plugins.inference.complexity import n_macs, n_parameters
 from desed_plugins.inference.labelling import Labeller
 from desed_plugins.inference.outputs import RAW_SCORES, SCORES
-from desed_plugins.inference.runs import Run
 from desed_plugins.messages import say
 from desed_plugins.scoring.decoding import runs_of
 from desed_plugins.scoring.events import Events
@@ -71,7 +71,7 @@ class SubmittedSystem:
         if any(model.uses_embeddings for model in self.labellers[0].models):
             findings.notes.append("Parameters, MACs and energy leave out the model that made the embeddings.")
 
-    def metadata(self) -> dict[str, Any]:
+    def metadata(self, baseline_energy: dict[str, Any] | None = None) -> dict[str, Any]:
         system, first = self._system, self.labellers[0]
         trained = _design(first)
         # The organisers take any author who has the key as corresponding.
@@ -79,9 +79,6 @@ class SubmittedSystem:
             it.model_dump(exclude=set() if it.corresponding else {"corresponding"})
             for it in self._entry.authors
         ]
-        baseline = self._entry.baseline and figures.energy(
-            [figures.stage_records([Run.at(self._entry.baseline)])]
-        )
         filled = {
             "submission": {
                 "label": self.label,
@@ -100,27 +97,22 @@ class SubmittedSystem:
                 },
                 "complexity": {
                     "total_parameters": trained["parameters"],
-                    "MACs": sum(map(n_macs, first.models)),
+                    "macs": sum(map(n_macs, first.models)),
                     "energy_consumption": figures.energy(self._records),
-                    "baseline_energy_consumption": baseline,
+                    "baseline_energy_consumption": baseline_energy,
                 },
                 "source_code": system.source_code,
             },
-            "results": {"devtest": figures.devtest_results(self._scores, self._year)},
-        }
-        return overlaid(filled, system.metadata)
+        } | figures.devtest_results(self._scores, self._year)
+        return overlaid(filled, with_likely_keys(system.metadata, self._year))
 
     def write_outputs(self, files: dict[str, AudioFile], folder: Path, scratch: Path) -> None:
         """From here on, the metadata has the energy that this took."""
         for number, (labeller, records) in enumerate(
             zip(self.labellers, self._records, strict=True), start=1
         ):
-            say(f"{self.label}, run {number}. {labeller.summary}")
-            labelled = scratch / f"{self.label}_{number}"
-            done = predict(labeller, files, labelled, self._options)
-            if done.failed:
-                raise UserError("\n".join(done.failed.values()))
-            records["evaluation"] = [vars(done.record)]
+            title, labelled = f"{self.label}, run {number}", scratch / f"{self.label}_{number}"
+            records["evaluation"] = [label_evaluation_set(title, labeller, files, labelled, self._options)]
             if self._year.takes_scores:
                 for kind, name in zip((SCORES, RAW_SCORES), score_folders(self.label, number), strict=True):
                     (labelled / kind).rename(folder / name)
@@ -139,6 +131,17 @@ class SubmittedSystem:
                 [replace(it, clip=it.clip + start) for it, start in zip(each, starts, strict=False)]
             )
             write_table(events.to_table(names, self._year.classes)[DETECTION_COLUMNS], folder / name)
+
+
+def label_evaluation_set(
+    title: str, labeller: Labeller, files: dict[str, AudioFile], out: Path, options: Options
+) -> figures.Record:
+    """The record has the energy that this took."""
+    say(f"{title}. {labeller.summary}")
+    done = predict(labeller, files, out, options)
+    if done.failed:
+        raise UserError("\n".join(done.failed.values()))
+    return vars(done.record)
 
 
 def _design(labeller: Labeller) -> dict[str, Any]:

@@ -18,7 +18,8 @@ from desed_plugins.errors import UserError, listed
 from desed_plugins.experiments.submissions.metadata import inspect_metadata
 from desed_plugins.experiments.submissions.years import (
     DETECTION_COLUMNS,
-    MAX_SYSTEMS,
+    TASK_FOLDER,
+    USUAL_MAX_SYSTEMS,
     Year,
     detection_files,
     score_folders,
@@ -27,24 +28,35 @@ from desed_plugins.files import check_space
 from desed_plugins.settings import read_yaml
 
 LABEL = re.compile(r"[^\W_][^_./\\\s]*_[^_./\\\s]+_task4a?_\d+")
+ANY_TASK = re.compile(r"task\d+[a-z]?")
 LABEL_RULE = "Author_Affiliation_task4_N, with no further underscore, dot, slash or space"
 
 
 def inspect_package(path: Path, year: Year) -> Findings:
-    """`path` is a zip file, or the folder that one holds."""
+    """`path` is a zip file, or the folder that one holds. Systems lie at its top or in `task4`."""
     findings = Findings()
     with _unpacked(path) as folder:
-        systems = sorted(it for it in folder.iterdir() if it.is_dir() and not it.name.startswith((".", "__")))
-        if not 1 <= len(systems) <= MAX_SYSTEMS:
-            findings.errors.append(
-                f"There must be 1 to {MAX_SYSTEMS} folders of systems, not {len(systems)}."
-            )
-        if not any(map(is_pdf, folder.glob("*.pdf"))):
+        places = [folder, *(it for it in folder.glob(f"{TASK_FOLDER}*/") if ANY_TASK.fullmatch(it.name))]
+        content = sorted(
+            it for place in places for it in place.iterdir() if not it.name.startswith((".", "__"))
+        )
+        systems = [it for it in content if it.is_dir() and not ANY_TASK.fullmatch(it.name)]
+        inspect_system_count(len(systems), year, findings)
+        if not any(is_pdf(it) for it in content if it.suffix == ".pdf"):
             findings.errors.append("The report is missing: a PDF beside the systems' folders.")
         for system in systems:
             with about(system.name, findings) as own:
                 _inspect_system(system, year, own)
         return findings.reworded(lambda line: line.replace(f"{folder}/", ""))
+
+
+def inspect_system_count(n_systems: int, year: Year, findings: Findings) -> None:
+    if not 1 <= n_systems <= year.max_systems:
+        findings.errors.append(f"There must be 1 to {year.max_systems} systems, not {n_systems}.")
+    elif n_systems > USUAL_MAX_SYSTEMS:
+        findings.notes.append(
+            f"There are {n_systems} systems. The challenge's general rule is {USUAL_MAX_SYSTEMS} a task."
+        )
 
 
 def is_pdf(path: Path) -> bool:
