@@ -83,6 +83,7 @@ class Data(Settings):
     net_subsample: PositiveInt = 4
     skip_missing: bool = False
     allow_leak: bool = False
+    leave_out: dict[str, list[str]] | None = None
 
     def has(self, split: str) -> bool:
         return names_split(self.model_dump(), split)

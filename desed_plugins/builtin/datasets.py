@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from torch.utils.data import ConcatDataset, Dataset, Sampler
 from desed_plugins.builtin.audio_cache import AudioCache
 from desed_plugins.builtin.config import Config
 from desed_plugins.data.split_names import GROUPS, SCORED
-from desed_plugins.data.splits import Split, read_splits
+from desed_plugins.data.splits import Split, left_out_of_training, read_splits
 from desed_plugins.errors import UserError
 from desed_plugins.messages import say
 from desed_plugins.scoring.events import GroundTruth
@@ -121,6 +121,7 @@ class Datasets:
     validation: ScoredSet | None = None
     train: ConcatDataset[Item] | None = None
     sampler: GroupSampler | None = None
+    left_out_of_training: list[str] = field(default_factory=list)
 
 
 def load_datasets(config: Config, strong_real: bool, test_only: bool) -> Datasets:
@@ -154,6 +155,7 @@ def load_datasets(config: Config, strong_real: bool, test_only: bool) -> Dataset
         validation=_scored(config, splits["synth_val"], held_out) if "synth_val" in splits else None,
         train=ConcatDataset(groups.values()),
         sampler=GroupSampler([len(group) for group in groups.values()], list(sizes.values())),
+        left_out_of_training=left_out_of_training(splits),
     )
 
 

@@ -39,6 +39,8 @@ class RunRecord:
     host: dict[str, Any] = field(default_factory=dict)
     seed: int | None = None
     classes: list[str] = field(default_factory=list)
+    left_out_of_training: list[str] = field(default_factory=list)
+    """The names of training clips that are test clips too, or that the config's `leave_out` names."""
     checkpoint: str | None = None
     """The one that the run resumed from, or that it only tested."""
     plugins: dict[str, dict[str, Any]] = field(default_factory=dict)

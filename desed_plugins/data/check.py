@@ -14,7 +14,14 @@ import pandas as pd
 from desed_plugins.data.classes import classes_of
 from desed_plugins.data.clips import describe_faults
 from desed_plugins.data.findings import Findings
-from desed_plugins.data.host_configs import data_section, in_own_keys, names_split, stock_classes
+from desed_plugins.data.host_configs import (
+    LEAVE_OUT,
+    SWITCHES,
+    data_section,
+    in_own_keys,
+    names_split,
+    stock_classes,
+)
 from desed_plugins.data.probing import Fault, has_sound
 from desed_plugins.data.split_names import ALL_SPLITS, GROUPS, SCORED
 from desed_plugins.data.splits import Split, folders_of, inspect_splits
@@ -24,7 +31,7 @@ from desed_plugins.settings import section
 
 DECODED_UNASKED_SAMPLES = 500_000_000
 SPLIT_KEYS = [f"{name}_{kind}" for name, kind in product(ALL_SPLITS, ("folder", "folder_44k", "tsv", "dur"))]
-KEYS = (*SPLIT_KEYS, "audio_max_len", "fs", "net_subsample", "skip_missing", "allow_leak")
+KEYS = (*SPLIT_KEYS, "audio_max_len", "fs", "net_subsample", *SWITCHES, LEAVE_OUT)
 KEYS_OF_HOSTS = ("synth_train_", "pubeval_", "synth_maestro_")
 
 

@@ -9,6 +9,7 @@ from desed_plugins.settings import Settings, section
 
 FDY_SED_SECTIONS = ("generals", "feature", "CRNN", "dataset", "synth_dataset")
 SWITCHES = ("skip_missing", "allow_leak")
+LEAVE_OUT = "leave_out"
 # FDY-SED has neither. DESED_task reads their folders' keys even when a run does not use them.
 ONLY_IN_DESED_TASK = ("strong", "eval")
 
@@ -80,7 +81,7 @@ def with_data(config: Mapping[str, Any], data: Mapping[str, Any]) -> dict[str, A
             synthetic[f"synth_train_{kind}" if split == "synth" else key] = value
         else:
             real[key] = value
-    real |= {key: True for key in SWITCHES if data.get(key)}
+    real |= {key: data[key] for key in (*SWITCHES, LEAVE_OUT) if data.get(key)}
     generals = section(config, "generals") | {"test_on_public_eval": False}
     return {**config, "generals": generals, "dataset": real, "synth_dataset": synthetic}
 

@@ -1,6 +1,7 @@
 """The splits that the `data:` section of a DESED_task config names, read and checked before any training."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -12,12 +13,13 @@ import pandas as pd
 
 from desed_plugins.data.audio import UNREADABLE_SUFFIXES, list_audio
 from desed_plugins.data.clip_names import AUDIO_SUFFIXES
-from desed_plugins.data.clips import clips_named_in, describe_faults, find_clips, other_spellings
+from desed_plugins.data.clips import MAX_NAMED, clips_named_in, describe_faults, find_clips, other_spellings
+from desed_plugins.data.cuts import recording_of
 from desed_plugins.data.findings import Findings
-from desed_plugins.data.host_configs import SWITCHES
-from desed_plugins.data.leaks import find_leaks
+from desed_plugins.data.host_configs import LEAVE_OUT, SWITCHES
+from desed_plugins.data.leaks import Leak, clips_sharing_audio, find_leaks
 from desed_plugins.data.probing import AudioFile, Fault
-from desed_plugins.data.split_names import SCORED, UNLABELLED
+from desed_plugins.data.split_names import SCORED, TESTING, TRAINING, UNLABELLED
 from desed_plugins.data.tables import merge_overlaps, read_durations, read_events, read_tags
 from desed_plugins.errors import UserError, listed
 
@@ -35,6 +37,8 @@ class Split:
     """The rows of those clips, named as their files are."""
     durations_s: dict[str, float]
     faults: dict[str, Fault]
+    left_out: tuple[str, ...] = ()
+    """Usable clips that are not trained on. They are in none of the other fields."""
 
     @classmethod
     def of(
@@ -54,6 +58,13 @@ class Split:
         """The clips that `skip_missing` left out."""
         return list(self.faults)
 
+    def without(self, clips: Collection[str]) -> "Split":
+        if not (dropped := [clip for clip in self.files if clip in clips]):
+            return self
+        files = {clip: file for clip, file in self.files.items() if clip not in clips}
+        kept = Split.of(self.name, files, self.labels, self.faults)
+        return replace(kept, left_out=(*self.left_out, *dropped))
+
 
 def read_splits(data: Mapping[str, Any], names: Sequence[str], classes: Sequence[str]) -> dict[str, Split]:
     """The splits by name. One error reports the problems of them all."""
@@ -66,31 +77,53 @@ def read_splits(data: Mapping[str, Any], names: Sequence[str], classes: Sequence
 def inspect_splits(
     data: Mapping[str, Any], names: Sequence[str], classes: Sequence[str] | None, findings: Findings
 ) -> dict[str, Split]:
-    """As much of each split as can be read. Without `classes`, that is its audio."""
+    """As much of each split as can be read. Without `classes`, that is its audio.
+
+    A training split lacks the few clips that it shares with a test split among `names`.
+    """
     skip_missing, allow_leak = (_switch(data, key, findings) for key in SWITCHES)
-    splits = {}
+    unwanted, splits = _asked_to_leave_out(data, findings), {}
     for name in names:
         with findings.collecting():
-            splits[name] = _SplitReader(data, name, findings).read(classes, skip_missing)
+            split = _SplitReader(data, name, findings).read(classes, skip_missing)
+            splits[name] = split = split.without(unwanted.get(name, ()))
+            _check_asked_clips(split, unwanted.get(name, set()), findings)
     if not skip_missing and any(split.faults for split in splits.values()):
         findings.errors.append("To go on without those clips, add `skip_missing: true` beside the folders.")
-    find_leaks({name: split.files for name, split in splits.items()}, allow_leak, findings)
-    return splits
+    leaks = find_leaks({name: split.files for name, split in splits.items()}, allow_leak, findings)
+    findings.notes += [leak.note_if_left_out for leak in leaks]
+    return without_leaks(splits, leaks)
+
+
+def without_leaks(splits: Mapping[str, Split], leaks: Iterable[Leak]) -> dict[str, Split]:
+    kept = dict(splits)
+    for leak in leaks:
+        kept[leak.other] = kept[leak.other].without(leak.other_clips)
+    return kept
+
+
+def left_out_of_training(splits: Mapping[str, Split]) -> list[str]:
+    """As the run record names them."""
+    return sorted({clip for split in splits.values() for clip in split.left_out})
 
 
 def draw_split(
     data: Mapping[str, Any], name: str, classes: Sequence[str], n_clips: int, rng: np.random.Generator
 ) -> Split:
-    """So many of a split's usable clips, or all that it has. Only a few other files are opened."""
+    """So many of the clips that a run would use, or all there are. Only a few other files are opened."""
     reader = _SplitReader(data, name, Findings())
     labels, folders, clips = reader.listing(classes)
     Findings(reader.findings.errors).report()
     clips, n_tried = [clips[index] for index in rng.permutation(len(clips))], n_clips
+    unwanted = _asked_to_leave_out(data, Findings()).get(name, set())
     while True:
         split, _ = _find(name, clips[:n_tried], labels, folders)
+        split = split.without(unwanted | _named_like_test_audio(data, split, classes))
         if len(split.files) >= n_clips or n_tried >= len(clips):
             break
         n_tried *= 2
+    if not split.files and split.left_out:
+        raise UserError(f"Every {name} clip is a test clip too, or is named in {LEAVE_OUT}.")
     if not split.files:
         raise UserError("\n".join(describe_faults(split.faults, len(clips), name, folders[0])))
     return Split.of(name, dict(islice(split.files.items(), n_clips)), split.labels, split.faults)
@@ -244,6 +277,41 @@ def _switch(data: Mapping[str, Any], key: str, findings: Findings) -> bool:
     if data.get(key) not in (None, True, False):
         findings.errors.append(f"data.{key} is {data[key]!r}, but should be true or false.")
     return data.get(key) is True
+
+
+def _named_like_test_audio(data: Mapping[str, Any], split: Split, classes: Sequence[str]) -> set[str]:
+    """The clips that a run leaves out, but for renamed copies: those take the whole test set to find."""
+    if split.name not in TRAINING or data.get("allow_leak") is True:
+        return set()
+    recordings, shared = set(map(recording_of, split.files)), set()
+    for name in TESTING:
+        with suppress(UserError):
+            _, folders, clips = _SplitReader(data, name, Findings()).listing(classes)
+            tested, _ = _find(name, [it for it in clips if recording_of(it) in recordings], None, folders)
+            shared |= clips_sharing_audio(tested.files, split.files)
+    return shared
+
+
+def _asked_to_leave_out(data: Mapping[str, Any], findings: Findings) -> dict[str, set[str]]:
+    asked = data.get(LEAVE_OUT) or {}
+    if isinstance(asked, Mapping) and all(
+        name in TRAINING and isinstance(clips, list) for name, clips in asked.items()
+    ):
+        return {name: set(map(str, clips)) for name, clips in asked.items()}
+    findings.errors.append(
+        f"{LEAVE_OUT} should give training splits their lists of clips, as in {{weak: [a.wav, b.wav]}}."
+    )
+    return {}
+
+
+def _check_asked_clips(split: Split, asked: set[str], findings: Findings) -> None:
+    if split.left_out:
+        findings.notes.append(
+            f"{len(split.left_out)} {split.name} clips are left out of training, as {LEAVE_OUT} asks: "
+            f"{listed(split.left_out, MAX_NAMED)}"
+        )
+    if unknown := sorted(asked.difference(split.left_out, split.faults)):
+        findings.errors.append(f"{LEAVE_OUT} names clips that {split.name} does not have: {listed(unknown)}")
 
 
 def _check_confidences(labels: pd.DataFrame, path: Path) -> None:

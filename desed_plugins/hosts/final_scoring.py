@@ -51,7 +51,8 @@ class FinalScoring:
             self._refuse_test_clips(self._splits[VALIDATION].labels, "validation set")
         if needs.training_events:
             name = next((name for name in STRONG_TRAINING if names_split(data, name)), STRONG_TRAINING[0])
-            self._training_events = self._read([name])[name].labels
+            # Beside the target, so that the few clips which both have are left out, as in training.
+            self._training_events = self._read([name, target])[name].labels
             self._refuse_test_clips(self._training_events, "training labels")
 
     def complete(

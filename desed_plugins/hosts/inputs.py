@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from desed_plugins.data.durations import durations_table
-from desed_plugins.data.split_names import SCORED, UNLABELLED
+from desed_plugins.data.other_tables import OtherTables
+from desed_plugins.data.split_names import SCORED, TESTING, TRAINING, UNLABELLED
 from desed_plugins.data.splits import Split, folders_of
 from desed_plugins.data.tables import read_durations
 from desed_plugins.errors import UserError, listed
@@ -54,8 +55,14 @@ def typed_path(flag: str, value: str, typed_in: Path) -> Path:
 
 
 def serve_tables(data: Mapping[str, Any], splits: Mapping[str, Split]) -> Patch:
-    """Answer the script's `pd.read_csv` of a split's tables with what our readers made of them."""
-    labels = {Path(path): split for name, split in splits.items() if (path := data.get(f"{name}_tsv"))}
+    """Answer the script's `pd.read_csv` of a split's tables with what our readers made of them.
+
+    Any other table of training clips that it reads lacks the clips that are left out of training.
+    """
+    # Of splits that share a table the last is served: a test set stays whole, and left-out clips stay out.
+    ranked = sorted(splits.values(), key=lambda split: (split.name in TESTING, bool(split.left_out)))
+    labels = {Path(path): split for split in ranked if (path := data.get(f"{split.name}_tsv"))}
+    others = OtherTables(splits)
     durations = {Path(path): split for name, split in splits.items() if (path := data.get(f"{name}_dur"))}
 
     def read_csv(original: Any, source: Any, *args: Any, **options: Any) -> pd.DataFrame:
@@ -75,7 +82,8 @@ def serve_tables(data: Mapping[str, Any], splits: Mapping[str, Split]) -> Patch:
             measured = durations[path].durations_s
             table = durations_table({clip: written.get(clip, known) for clip, known in measured.items()})
         else:
-            return original(source, *args, **options)
+            read = original(source, *args, **options)
+            return others.without_left_out(read) if path and isinstance(read, pd.DataFrame) else read
         # Through text, so that further columns get the types that pandas would give them.
         as_written = {
             "sep": "\t",
@@ -89,12 +97,14 @@ def serve_tables(data: Mapping[str, Any], splits: Mapping[str, Split]) -> Patch:
 
 
 def unlist_missing(owner: Any, data: Mapping[str, Any], splits: Mapping[str, Split]) -> Patch:
-    """Keep the clips that `skip_missing` left out from the script's listings of folders, by `owner.glob`."""
+    """Keep missing clips, and those left out of training, from the script's listings by `owner.glob`."""
+    # The script lists a scored split's folder to measure its clips, and a labelled split may share it.
+    scored = {folder for name in splits if name not in TRAINING for folder in folders_of(data, name)}
     unusable = {
         folder / clip
         for name, it in splits.items()
         for folder in folders_of(data, name)
-        for clip in it.missing
+        for clip in (*it.missing, *(it.left_out if name in UNLABELLED or folder not in scored else ()))
     }
 
     def listing(original: Any, *args: Any, **kwargs: Any) -> list[str]:

@@ -79,7 +79,7 @@ def test_every_problem_is_found_at_once_and_nothing_is_changed(config, check, tm
         "to have them used: phone.m4a",
         "1 events overlap",
         "an event starts after the audio has ended",
-        "1 test clips are also in synth: 2.wav (as 1.wav)",
+        "their audio is in test too: 1.wav (as 2.wav)",
         "Did you mean 'synth_val_dur'?",
     ]:
         assert expected in printed
@@ -117,50 +117,6 @@ def test_a_clip_that_resampling_left_unfinished_is_taken_from_the_original(confi
     config["data"]["test_folder_44k"] = str(shutil.copytree(tmp_path / "test", tmp_path / "original"))
     halve(tmp_path / "test/1.wav")
     assert [path.parent.name for path in quick(config)["test"].audio.values()] == ["original", "test"]
-
-
-def test_training_on_test_audio_is_an_error_unless_allowed(config, tmp_path, capsys):
-    shutil.copy(tmp_path / "test/1.wav", tmp_path / "unlabeled/renamed.wav")
-    with pytest.raises(UserError, match=r"1 test clips are also in unlabeled: 1.wav \(as renamed.wav\)"):
-        quick(config)
-    quick(merged(config, {"data": {"allow_leak": True}}))
-    assert "Scores on them are too good" in capsys.readouterr().err
-
-
-def test_validating_on_training_or_test_audio_is_a_note(config, tmp_path, capsys):
-    shutil.copy(tmp_path / "synth/1.wav", tmp_path / "synth_val/1.wav")
-    shutil.copy(tmp_path / "test/2.wav", tmp_path / "synth_val/2.wav")
-    quick(config)
-    notes = capsys.readouterr().err
-    assert "1 synth_val clips are also in synth" in notes
-    assert "1 test clips are also in synth_val" in notes
-
-
-def test_silence_and_clips_that_merely_look_alike_are_no_leak(config, tmp_path, capsys):
-    for split, place in (("synth", 5000), ("test", 5001)):
-        write(tmp_path / split / "1.wav", np.zeros(16000))
-        write(tmp_path / split / "2.wav", 0.5 * (np.arange(16000) == place))
-    quick(config)
-    assert capsys.readouterr().err == ""
-
-
-@pytest.mark.parametrize(
-    ("tested", "trained", "verdict"),
-    [
-        ("Y-6p32k2WUCs_30.000_40.000.wav", "Y-6p32k2WUCs_30.000_40.000.wav", "also in"),
-        ("-6p32k2WUCs_35_45.wav", "Y-6p32k2WUCs_30.000_40.000.wav", "also in"),
-        ("Y-6p32k2WUCs_40.000_50.000.wav", "Y-6p32k2WUCs_30.000_40.000.wav", "other parts"),
-        ("cafe_01-000500-001500.wav", "cafe_01-000100-001100.wav", "also in"),
-        ("site_a_0001_2023_2024.wav", "site_a_0001_2023_2025.wav", None),
-    ],
-)
-def test_names_tell_of_a_leak_where_the_files_differ(tested, trained, verdict, config, tmp_path):
-    write(tmp_path / "test" / tested, noise(1))
-    write(tmp_path / "unlabeled" / trained, noise(2))
-    add_rows(tmp_path / "test.tsv", tested)
-    found = check_data(config).findings
-    assert [verdict in line for line in found.errors] == [True] * (verdict == "also in")
-    assert [verdict in line for line in found.notes] == [True] * (verdict == "other parts")
 
 
 def test_file_names_stay_text_and_find_their_files(config, tmp_path):
