@@ -8,4 +8,5 @@ sweep:
   bds.min_duration_s: [0.32, 0.48, 0.64, 0.96, 1.28]
 seeds: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
 test_sets: [validation, public_eval, mismatch]
+allow_leak: true  # DESED's unlabelled set has one clip of public_eval.
 reconstruction: true

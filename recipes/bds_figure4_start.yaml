@@ -8,4 +8,5 @@ sweep:
   bds.start_fraction: [0, 0.2, 0.4, 0.6, 0.8]
 seeds: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
 test_sets: [validation, public_eval, mismatch]
+allow_leak: true  # DESED's unlabelled set has one clip of public_eval.
 reconstruction: true

@@ -75,7 +75,12 @@ class Job:
 def plan(recipes: Sequence[Recipe], data: DataSet, choices: Choices) -> list[Evaluation]:
     """Every mistake in a recipe or a choice is found here, before any training."""
     runner = cache(lambda host: find_runner(host, choices.checkouts))
-    return [it for recipe in recipes for it in _evaluations(recipe, runner(recipe.host), data, choices)]
+    # Cached, so that clips which many recipes leave out or keep are named once.
+    tested_on, evaluations = cache(data.tested_on), list[Evaluation]()
+    for recipe in recipes:
+        own = tested_on(tuple(chosen_test_sets(data.test_sets, recipe.test_sets)), recipe.allow_leak)
+        evaluations += _evaluations(recipe, runner(recipe.host), own, choices)
+    return evaluations
 
 
 def jobs_for(evaluations: Sequence[Evaluation], runs: Path) -> tuple[list[Job], list[Job]]:

@@ -47,6 +47,8 @@ class Recipe(Settings):
     """Whether the variants make one ensemble."""
     seeds: tuple[Seed, ...] = Field(min_length=1)
     test_sets: tuple[str, ...] = ()
+    allow_leak: bool = False
+    """Whether to train on the few clips that are in its test sets too, as a published figure did."""
     tested_model: Literal["student", "teacher"] = "student"
     tested_epoch: Literal["best", "last"] = "best"
     reconstruction: bool = False

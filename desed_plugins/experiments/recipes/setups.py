@@ -34,6 +34,8 @@ class Setup:
     accelerators: OptionsByName
     """Those that leave the model as it is."""
     data: Part
+    allow_leak: bool = False
+    """No part of the identity, since `data` says which clips are trained on."""
 
     @property
     def identity(self) -> Any:
@@ -66,7 +68,7 @@ def set_up(
     n_clips = {name: facts.clips for name, facts in data.training.facts.items()}
     fitted = fitted_config(settings, n_clips, recipe.name, for_hosts=runner.script is not None)
     runner.check(fitted)
-    return Setup(runner, fitted, options, editors, accelerators, data.training)
+    return Setup(runner, fitted, options, editors, accelerators, data.training, recipe.allow_leak)
 
 
 def _applied(changes: Variant, config: Mapping[str, Any]) -> tuple[Mapping[str, Any], Sequence[str]]:

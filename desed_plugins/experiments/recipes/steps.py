@@ -121,6 +121,7 @@ def _start(
     settings = overlaid(
         setup.config.model_dump(mode="json"), {"data": test, "training": {"seed": model.seed}}
     )
+    settings["data"]["allow_leak"] |= setup.allow_leak
     if setup.runner.script:
         settings["data"] |= _durations(Config.parse(settings, model.name), folder)
     config = Config.parse(settings, model.name)
