@@ -14,7 +14,7 @@ from benchmarks.timing import compare, timed
 from desed_plugins.builtin.config import Config, Features
 from desed_plugins.builtin.features import AmplitudeMel
 from desed_plugins.builtin.mean_teacher import MeanTeacher
-from desed_plugins.core.batch import Batch
+from desed_plugins.core.batch import Batch, Supervision, lay_out
 from desed_plugins.core.pipeline import Pipeline, StepRunner
 from desed_plugins.core.stacking import Predictions
 from desed_plugins.core.step import Progress
@@ -94,6 +94,7 @@ def plugins_share(setting: Setting) -> None:
     config = Config.parse({"data": {}, "training": {"batch_size": sizes}}, "benchmark")
     module = MeanTeacher(config, SimpleNamespace(train=None, sampler=None)).to(device)
     host, n_clips = LightningHost(module, n_epochs=1), sum(sizes)
+    host.groups = lay_out(zip(Supervision, sizes, strict=True))
     audio = 0.1 * torch.randn(n_clips, config.n_samples, device=device)
     active = (torch.rand(n_clips, len(CLASSES), 13, device=device) < 0.05).repeat_interleave(12, -1).float()
     real = torch.arange(n_clips, device=device) >= sizes[0]

@@ -1,4 +1,4 @@
-"""As a script's first line, `import desed_plugins.enable` gives it the flags `--plugins` and `--set`."""
+"""As a script's first line, `import desed_plugins.enable` gives it the flags of `desed-plugins run`."""
 
 import argparse
 import atexit
@@ -13,12 +13,15 @@ from desed_plugins.errors import UserError
 from desed_plugins.exits import clean_exit
 from desed_plugins.hosts import launcher
 from desed_plugins.hosts.adapter import find_adapter
+from desed_plugins.hosts.options import LaunchOptions
 
 
 def _enable() -> None:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--plugins", action="append")
     parser.add_argument("--set", action="append")
+    parser.add_argument("--script-description", type=Path)
+    parser.add_argument("--list-repairs", action="store_true")
     flags, sys.argv[1:] = parser.parse_known_args()
 
     script = getattr(sys.modules["__main__"], "__file__", None)
@@ -43,7 +46,11 @@ def _enable() -> None:
     atexit.register(on_exit)
     stack.enter_context(clean_exit())
     request = PluginRequest.from_flags(flags.plugins, flags.set)
-    stack.enter_context(launcher.hosted(find_adapter(Path(script)), request, Path.cwd()))
+    options = LaunchOptions.of(Path(script), flags.script_description, flags.list_repairs)
+    adapter = find_adapter(Path(script), options.description)
+    stack.enter_context(
+        launcher.hosted(adapter, launcher.new_session(adapter, sys.argv[1:], request, options))
+    )
 
 
 if not launcher.hosting:

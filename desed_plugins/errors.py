@@ -5,6 +5,9 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 EXIT_CODE = 2
+OWN_LOOP = (
+    'A script of another shape can call the plugins itself: see "A loop of your own" in docs/extending.md.'
+)
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 

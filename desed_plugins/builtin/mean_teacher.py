@@ -33,6 +33,7 @@ class MeanTeacher(pl.LightningModule):
         self.share = share or Share()
         self.hparams["training"]["batch_size"] = self.share.batch_sizes(config.training.batch_size)
         self.config, self.data, self.train_data = config, data, data.train
+        self.left_out_of_training = data.left_out_of_training
         self.encoder = LabelEncoder(config)
         self.sed_student = CRNN(config.net)
         self.sed_teacher = deepcopy(self.sed_student).requires_grad_(False)

@@ -9,12 +9,14 @@ import typer
 from desed_plugins import __version__
 from desed_plugins.cli import data, recipe, submit
 from desed_plugins.cli.doctor import doctor
-from desed_plugins.cli.options import Assignments, Backgrounds, Plugins, names_in
+from desed_plugins.cli.options import Assignments, Backgrounds, Plugins, ScriptDescription, names_in
 from desed_plugins.cli.predict import predict
 from desed_plugins.cli.preview import preview
 from desed_plugins.cli.score import score
 from desed_plugins.errors import UserError
 from desed_plugins.exits import clean_exit
+
+WITH_SCRIPTS_FLAGS = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 app = typer.Typer(
     help=f"RCT and Background Domain Switch for the unmodified DCASE Task 4 baseline. Version {__version__}.",
@@ -30,9 +32,14 @@ def _spellings(name: str) -> tuple[str, str]:
     return f"--{name}", f"--{name.replace('_', '-')}"
 
 
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+@app.command(context_settings=WITH_SCRIPTS_FLAGS)
 def run(
-    context: typer.Context, script: Path, plugins: Plugins = None, assignments: Assignments = None
+    context: typer.Context,
+    script: Path,
+    plugins: Plugins = None,
+    assignments: Assignments = None,
+    description: ScriptDescription = None,
+    list_repairs: Annotated[bool, typer.Option("--list-repairs", help="Name each repair and shim.")] = False,
 ) -> None:
     """Run a host's training script with plugins.
 
@@ -40,8 +47,10 @@ def run(
     """
     from desed_plugins.core.selection import PluginRequest
     from desed_plugins.hosts.launcher import run_script
+    from desed_plugins.hosts.options import LaunchOptions
 
-    run_script(script, context.args, PluginRequest.from_flags(plugins, assignments))
+    options = LaunchOptions.of(script, description, list_repairs)
+    run_script(script, context.args, PluginRequest.from_flags(plugins, assignments), options)
 
 
 @app.command()
@@ -118,7 +127,7 @@ def list_plugins() -> None:
     print_plugins()
 
 
-app.command()(doctor)
+app.command(context_settings=WITH_SCRIPTS_FLAGS)(doctor)
 
 
 def main() -> None:

@@ -13,6 +13,14 @@ Plugins = Annotated[
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="PLUGIN.OPTION=VALUE", help="Set an option. Repeatable.")
 ]
+ScriptDescription = Annotated[
+    Path | None,
+    typer.Option(
+        "--script-description",
+        metavar="FILE.yaml",
+        help="What cannot be found out about the script. Default: desed_plugins.yaml beside it.",
+    ),
+]
 
 Backgrounds = Annotated[
     str | None, typer.Option(metavar="A,B", help="The soundbank's folders that are backgrounds.")

@@ -15,6 +15,7 @@ from desed_plugins.core.plugin import Bundle, Plugin
 from desed_plugins.core.record import RunRecord
 from desed_plugins.core.registry import PLUGINS, WARPS
 from desed_plugins.hosts.adapter import Findings
+from desed_plugins.hosts.description import FILE_NAME
 from desed_plugins.settings import typed
 
 
@@ -49,13 +50,17 @@ def print_demo(records: Mapping[str, RunRecord], picture: Path, config: Path) ->
     print(f"Try others: desed-plugins train {shlex.quote(str(config))} --plugins bi_bds")
 
 
-def print_diagnosis(facts: Mapping[str, str], findings: Findings) -> None:
+def print_diagnosis(facts: Mapping[str, str], findings: Findings, found: str) -> None:
     table = Table.grid(Column(style="bold", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for row in {**facts, "Shims": ", ".join(findings.shims)}.items():
         table.add_row(*row)
     console.print(table)
     sections = {
         "Repairs": [f"{name}: {effect}" for name, effect in findings.repairs.items()],
+        "Skipped, as they do not fit this script": [
+            f"{name}: {why}" for name, why in findings.skipped.items()
+        ],
+        f"Found in the script, as {FILE_NAME} would say it": found.splitlines(),
         "Beside the papers' baseline": findings.differences,
         "Missing or wrong": findings.missing or ["Nothing."],
     }

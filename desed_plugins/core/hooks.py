@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 PROJECT = "desed_plugins"
 CLIP_HOOKS = ("edit_audio", "make_views", "edit_features")
 """Those that change what the networks hear."""
+STEP_HOOKS = (*CLIP_HOOKS, "extra_losses")
 hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)
 

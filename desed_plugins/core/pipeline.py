@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
@@ -76,9 +77,10 @@ class Pipeline(PluginSet):
 class StepRunner:
     """One training step through the hooks: call `prepare`, `edit_features`, then `finish`."""
 
-    def __init__(self, pipeline: Pipeline, host: Host, progress: Progress) -> None:
+    def __init__(self, pipeline: Pipeline, host: Host, progress: Progress, on_waveform: bool = False) -> None:
+        """`on_waveform` is for a host whose networks hear the audio by more ways than through one mel."""
         self._pipeline = pipeline
-        views_follow = pipeline.implements("make_views")
+        views_follow = on_waveform or pipeline.implements("make_views")
         self._steps = {
             name: Step(host, progress, _stream(name, host, progress), views_follow)
             for name in pipeline.plugins
@@ -88,6 +90,7 @@ class StepRunner:
             name: name in pipeline.network_plugins for name in pipeline.plugins
         }
         self._views: dict[str, list[View]] = {name: [] for name in pipeline.plugins}
+        self._before_features: tuple[Tensor, dict[str, Any]] | None = None
 
     @property
     def needs_teacher(self) -> bool:
@@ -121,8 +124,21 @@ class StepRunner:
         return self._stacked
 
     def edit_features(self, features: Tensor) -> Tensor:
-        """Take the host's amplitude mel of the prepared batch; return the one to go on with."""
+        """Take the host's amplitude mel of the prepared batch; return the one to go on with.
+
+        Each further mel of the same batch gets the same edits.
+        """
         batch = self._stacked.batch
+        if self._before_features is None:
+            draws = {name: step.rng.bit_generator.state for name, step in self._steps.items()}
+            self._before_features = batch.labels.clone(), draws
+        else:
+            # The labels and embeddings have been edited already, so these edits go to copies.
+            labels, draws = self._before_features
+            embeddings = None if batch.embeddings is None else batch.embeddings.clone()
+            batch = replace(batch, labels=labels.clone(), embeddings=embeddings)
+            for name, step in self._steps.items():
+                step.rng.bit_generator.state = draws[name]
         self._note("the host's own features", features)
         self._stacked.apply_feature_edits(features)
         if editors := [name for name, views in self._views.items() if any(it.feature_edits for it in views)]:
@@ -151,8 +167,12 @@ class StepRunner:
                     self._mark(name, loss.detach() != 0)
                     if self._pipeline.watch:
                         self._pipeline.watch.note_loss(f"the loss {name}/{key}", loss)
-        self._pipeline.add_activity(self._acted)
+        self.count_activity()
         return losses
+
+    def count_activity(self) -> None:
+        """`finish` does this. It alone ends a step in which no plugin has a loss."""
+        self._pipeline.add_activity(self._acted)
 
     def _edit(self, hook: str, batch: Batch, field: str) -> None:
         for name, call in self._pipeline.callers(hook):

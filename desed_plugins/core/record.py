@@ -48,6 +48,10 @@ class RunRecord:
     steps: int = 0
     repairs: list[str] = field(default_factory=list)
     shims: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    """The repairs and shims that did not fit the script, each with the reason."""
+    augmentations: dict[str, str] = field(default_factory=dict)
+    """What was done about each of the script's own, to keep views aligned."""
     approximations: list[str] = field(default_factory=list)
     left_alone: list[str] = field(default_factory=list)
     scores: list[dict[str, Any]] = field(default_factory=list)

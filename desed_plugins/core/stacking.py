@@ -97,6 +97,11 @@ class StackedBatch:
         """Give each view the values of its originals."""
         return torch.cat([per_clip[rows] for rows in self.source_rows])
 
+    def map_labels(self, labels: Tensor) -> Tensor:
+        """Give each view its own of the originals' (clips, classes) or (clips, classes, frames)."""
+        maps = ((part.target_map, labels[part.group.rows]) for part in self._parts)
+        return torch.cat([it.frames(own) if own.ndim == 3 else it.clips(own) for it, own in maps])
+
     def apply_feature_edits(self, features: Tensor) -> None:
         for view, rows, _ in self._placed:
             for edit in view.feature_edits:

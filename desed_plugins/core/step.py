@@ -30,4 +30,4 @@ class Step:
     rng: np.random.Generator
     """The plugin's own stream, derived from seed, plugin, rank, epoch and batch index."""
     views_follow: bool
-    """Whether any plugin makes views, so that an edit which they should share belongs in `edit_audio`."""
+    """Whether views or further features are made of the waveform, so that edits belong in `edit_audio`."""

@@ -8,6 +8,13 @@ from desed_plugins.data.classes import DESED_CLASSES, MAESTRO_CLASSES
 from desed_plugins.settings import Settings, section
 
 FDY_SED_SECTIONS = ("generals", "feature", "CRNN", "dataset", "synth_dataset")
+SECTION_KEYS = {
+    "feature": "hop_length",
+    "CRNN": "n_class",
+    "dataset": "weak_tsv",
+    "synth_dataset": "synth_train_tsv",
+}
+"""A key by which each is known under another name."""
 SWITCHES = ("skip_missing", "allow_leak")
 LEAVE_OUT = "leave_out"
 # FDY-SED has neither. DESED_task reads their folders' keys even when a run does not use them.
@@ -27,14 +34,26 @@ def is_fdy_sed_config(config: Mapping[str, Any]) -> bool:
     return any(name in config for name in FDY_SED_SECTIONS)
 
 
+def with_usual_sections(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A config of FDY-SED's family, with each section also under the name that FDY-SED gives it.
+
+    Forks rename sections, or have several of a kind and name the one in use under `generals:`.
+    """
+    chosen = [it for it in section(config, "generals").values() if isinstance(it, str)]
+    usual = {}
+    for name, key in SECTION_KEYS.items():
+        fitting = [it for it, content in config.items() if isinstance(content, Mapping) and key in content]
+        if own := [it for it in fitting if it in chosen] or (fitting if name not in config else []):
+            usual[name] = config[own[0]]
+    return {**config, **usual}
+
+
 def data_section(config: Mapping[str, Any]) -> dict[str, Any]:
     """The config's splits under the keys of DESED_task's `data:`, whichever host it is for."""
     if not is_fdy_sed_config(config):
         return section(config, "data")
-    generals, feature, _, real, synthetic = (section(config, name) for name in FDY_SED_SECTIONS)
-    renamed = {"synth_train_": "synth_"} | (
-        {"pubeval_": "test_"} if generals.get("test_on_public_eval") else {}
-    )
+    _, feature, _, real, synthetic = (section(with_usual_sections(config), name) for name in FDY_SED_SECTIONS)
+    renamed = {"synth_train_": "synth_", "strong_real_": "strong_", f"{_tested_split(config)}_": "test_"}
     # FDY-SED never reads the 44 kHz folders that its config names.
     data = {str(key): value for key, value in (real | synthetic).items() if not str(key).endswith("_44k")}
     for old, new in renamed.items():
@@ -45,7 +64,9 @@ def data_section(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def timing_of(config: Mapping[str, Any]) -> dict[str, Any]:
     """Those keys of DESED_task's `data:` that say how long clips and frames are, if the config sets them."""
-    given = data_section(config) | section(config, "feature")
+    given = data_section(config) | (
+        section(with_usual_sections(config), "feature") if is_fdy_sed_config(config) else {}
+    )
     return {key: given[key] for key in ("fs", "audio_max_len", "net_subsample") if given.get(key) is not None}
 
 
@@ -54,8 +75,8 @@ def in_own_keys(config: Mapping[str, Any], message: str) -> str:
 
     def own_key(match: re.Match[str]) -> str:
         key = match[1]
-        if key.startswith("test_") and section(config, "generals").get("test_on_public_eval"):
-            key = key.replace("test_", "pubeval_", 1)
+        if key.startswith("test_"):
+            key = key.replace("test", _tested_split(config), 1)
         if key in ("synth_folder", "synth_tsv"):
             key = key.replace("_", "_train_", 1)
         home = (
@@ -116,3 +137,11 @@ def stock_classes(config: Mapping[str, Any]) -> tuple[str, ...]:
     """Those of the host that the config is for, which apply unless it has `classes:`."""
     has_maestro = any(str(key).startswith("real_maestro") for key in section(config, "data"))
     return DESED_CLASSES + MAESTRO_CLASSES if has_maestro else DESED_CLASSES
+
+
+def _tested_split(config: Mapping[str, Any]) -> str:
+    """What starts the keys of the test set that a config of FDY-SED's family chooses."""
+    generals, real = section(config, "generals"), section(with_usual_sections(config), "dataset")
+    if generals.get("test_on_public_eval"):
+        return "pubeval"
+    return next((it for it in generals.values() if isinstance(it, str) and f"{it}_tsv" in real), "test")

@@ -21,6 +21,7 @@ TITLES = {
 def draw_plugins(module: MeanTeacher, request: PluginRequest, path: Path) -> None:
     """Run `rct,bds` on a training batch, as late in training, and draw the clip that was switched most."""
     host = LightningHost(module, N_EPOCHS)
+    host.find_groups()
     audio, labels, _ = next(iter(module.train_dataloader()))
     # Of the warps, this is the one that a picture shows best.
     plugins = request.resolve({"random_warp": {"methods": ["time_shift"]}})

@@ -21,7 +21,7 @@ from desed_plugins.hosts.compat import checkpoints, steps
 from desed_plugins.hosts.compat.shims import module_shims
 from desed_plugins.hosts.desed_task.runs import LightningRuns
 from desed_plugins.hosts.desed_task.trainer_repairs import runs_kept_apart
-from desed_plugins.hosts.fixes import Ledger, patched_during
+from desed_plugins.hosts.fixes import patched_during
 from desed_plugins.hosts.saving import whole_checkpoints
 from desed_plugins.hosts.session import Session
 from desed_plugins.signals import deaf_children, is_stopping, listen, uninterrupted
@@ -41,8 +41,6 @@ def train(
     host = {"name": "embedded", "version": __version__, "commit": None}
     is_first = flags.share.rank == 0
     session = Session(request, host | {"processes": flags.n_processes}, writes=is_first)
-    # This trainer is not the user's own script, so what the adapter does for it is no news.
-    session.repairs = Ledger()
     runs = LightningRuns(session, in_every_process=True)
     with ExitStack() as stack:
         if not is_first:

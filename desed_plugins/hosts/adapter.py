@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from desed_plugins.core.registry import ADAPTERS
-from desed_plugins.errors import UserError
+from desed_plugins.errors import OWN_LOOP, UserError
+from desed_plugins.hosts.description import Description
 
 if TYPE_CHECKING:
     from desed_plugins.hosts.session import Session
@@ -20,6 +21,8 @@ class Findings:
     shims: list[str] = field(default_factory=list)
     repairs: dict[str, str] = field(default_factory=dict)
     """Each one's name and what it does."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """The shims and repairs that do not fit the script, and why."""
     missing: list[str] = field(default_factory=list)
     differences: list[str] = field(default_factory=list)
     """From the papers' baseline."""
@@ -33,6 +36,10 @@ class Adapter(ABC):
     priority: ClassVar[int] = 0
     """Of several that recognise a script, the highest runs it. The built-in ones are below 0."""
     tested_commits: ClassVar[dict[str, str]] = {}
+    takes_trials: ClassVar[bool] = False
+    """Whether `prepared` keeps a run short, and inside `session.options.trial_folder`, when that is set."""
+    description = Description()
+    """What the user has said of the script."""
 
     def __init__(self, script: Path) -> None:
         self.script = script
@@ -64,14 +71,16 @@ class Adapter(ABC):
         return Findings()
 
 
-def find_adapter(script: Path) -> Adapter:
+def find_adapter(script: Path, description: Description = Adapter.description) -> Adapter:
     if not script.is_file():
         raise UserError(f"There is no script {script}.")
     installed: dict[str, Adapter] = {name: ADAPTERS.load(name)(script.resolve()) for name in ADAPTERS.names()}
+    for adapter in installed.values():
+        adapter.description = description
     willing = {name: adapter for name, adapter in installed.items() if adapter.recognises()}
     if not willing:
         sought = "; and for ".join(adapter.looks_for for adapter in installed.values())
-        raise UserError(f"No adapter understands {script.name}. Looked for {sought}.")
+        raise UserError(f"No adapter understands {script.name}. Looked for {sought}. {OWN_LOOP}")
     highest = max(adapter.priority for adapter in willing.values())
     chosen, *rivals = (name for name, adapter in willing.items() if adapter.priority == highest)
     if rivals:

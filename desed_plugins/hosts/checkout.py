@@ -2,6 +2,7 @@
 
 import ast
 import subprocess
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -28,8 +29,20 @@ def imported_packages(script: Path) -> set[str]:
     return {name.partition(".")[0] for _, name in chain.from_iterable(imports)}
 
 
-def defined_functions(script: Path) -> set[str]:
-    return {node.name for node in _parse(script).body if isinstance(node, ast.FunctionDef)}
+def source_text(sources: Iterable[Path]) -> str:
+    return "\n".join(source.read_text(encoding="utf-8", errors="replace") for source in sources)
+
+
+def uses_lightning_trainer(script: Path) -> bool:
+    """A loop of a script's own may import Lightning just for its metrics."""
+    calls = (called_names(parse(source)) for source in local_sources(script))
+    return "pytorch_lightning" in imported_packages(script) and any("Trainer" in names for names in calls)
+
+
+def called_names(node: ast.AST) -> set[str]:
+    """Of the functions and methods that are called anywhere in `node`."""
+    called = (it.func for it in ast.walk(node) if isinstance(it, ast.Call))
+    return {it.id if isinstance(it, ast.Name) else getattr(it, "attr", "") for it in called}
 
 
 def describe(adapter: Adapter) -> dict[str, Any]:
@@ -43,7 +56,7 @@ def describe(adapter: Adapter) -> dict[str, Any]:
     }
 
 
-def _parse(source: Path) -> ast.Module:
+def parse(source: Path) -> ast.Module:
     try:
         return ast.parse(source.read_bytes())
     except (SyntaxError, ValueError) as error:
@@ -53,7 +66,7 @@ def _parse(source: Path) -> ast.Module:
 def _imports(source: Path, root: Path) -> list[tuple[Path, str]]:
     """Each dotted name that `source` imports, with the folder in which it would be looked for."""
     found = []
-    for node in ast.walk(_parse(source)):
+    for node in ast.walk(parse(source)):
         if isinstance(node, ast.Import):
             found += [(root, alias.name) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):

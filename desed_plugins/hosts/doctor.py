@@ -1,5 +1,6 @@
-"""What a run would find, without starting one."""
+"""What a run would find, and whether it would work."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, chdir
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,41 +9,65 @@ import torch
 
 from desed_plugins.core.record import library_versions
 from desed_plugins.core.registry import ADAPTERS, PLUGINS, WARPS
+from desed_plugins.core.selection import PluginRequest
 from desed_plugins.errors import UserError
 from desed_plugins.hosts import checkout
 from desed_plugins.hosts.adapter import Adapter, Findings, find_adapter
 from desed_plugins.hosts.compat.shims import LIBRARY_SHIMS
+from desed_plugins.hosts.description import Description
 from desed_plugins.hosts.fixes import Ledger
 from desed_plugins.hosts.launcher import importable
 from desed_plugins.hosts.requirements import HOSTS_EXTRA, missing_packages
+from desed_plugins.hosts.trial import take_trial
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     facts: dict[str, str]
     findings: Findings
+    found: str = ""
+    """What the trial showed of the script, as YAML."""
 
 
-def diagnose(script: Path | None, config: Path | None) -> Diagnosis:
-    """Of the installation alone, if there is no script."""
-    adapter = find_adapter(script) if script else None
+def diagnose(
+    script: Path | None,
+    config: Path | None,
+    request: PluginRequest | None = None,
+    arguments: Sequence[str] = (),
+    description: Path | None = None,
+) -> Diagnosis:
+    """Of the installation alone, if there is no script. `arguments` are the script's other flags."""
+    adapter = find_adapter(script, Description.of(script, description)) if script else None
     config = config and config.absolute()
-    findings, shims = Findings(), Ledger()
+    facts, findings, trial = _host(adapter) if adapter else {}, Findings(), None
     if advice := missing_packages(adapter.packages if adapter else HOSTS_EXTRA):
         findings.missing.append(f"{advice}, and then doctor again.")
     else:
-        with ExitStack() as stack:
-            if adapter:
-                stack.enter_context(chdir(adapter.script.parent))
-                stack.enter_context(importable(adapter))
-            try:
-                shims.apply(stack, LIBRARY_SHIMS)
-                findings = adapter.examine(config) if adapter else findings
-            except (ImportError, OSError) as error:
-                findings.missing.append(f"The host's code or a library of it does not load: {error}")
-    findings.shims[:0] = shims.names
+        if adapter and adapter.takes_trials:
+            flags = [*(["--conf_file", str(config)] if config else []), *arguments]
+            trial = take_trial(adapter, flags, request or PluginRequest())
+        findings = _examined(adapter, config)
+    if trial:
+        facts["Trial"] = trial.outcome
+        trial.add_to(findings)
     findings.missing += _broken_extensions()
-    return Diagnosis((_host(adapter) if adapter else {}) | _installation(), findings)
+    return Diagnosis(facts | _installation(), findings, trial.found if trial else "")
+
+
+def _examined(adapter: Adapter | None, config: Path | None) -> Findings:
+    findings, shims = Findings(), Ledger()
+    with ExitStack() as stack:
+        if adapter:
+            stack.enter_context(chdir(adapter.script.parent))
+            stack.enter_context(importable(adapter))
+        try:
+            shims.apply(stack, LIBRARY_SHIMS)
+            findings = adapter.examine(config) if adapter else findings
+        except (ImportError, OSError) as error:
+            findings.missing.append(f"The host's code or a library of it does not load: {error}")
+    findings.shims[:0] = shims.names
+    findings.missing += [f"A library does not load: {why}" for why in shims.skipped.values() if not adapter]
+    return findings
 
 
 def _host(adapter: Adapter) -> dict[str, str]:

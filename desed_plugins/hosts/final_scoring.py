@@ -28,6 +28,7 @@ from desed_plugins.post_processing.editing import shared_clips
 from desed_plugins.post_processing.final_scores import ByModel, process_models, rehearse
 from desed_plugins.scoring.events import GroundTruth
 
+DEFAULT_N_THRESHOLDS = 50
 STRONG_TRAINING = ("synth", "strong")
 FOLDER_NAMES = {VALIDATION: "validation", "test": "test", "eval": "eval"}
 

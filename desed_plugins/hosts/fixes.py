@@ -1,17 +1,17 @@
 """How shims and repairs are written and applied.
 
 A fix is a generator of patches, each a context manager that undoes itself. It yields none where it is not
-needed. Its name goes into the run record, and its docstring's first line is what users are told.
+needed, and raises where it does not fit the script. Its name goes into the run record, and its docstring's
+first line is what users are told.
 """
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 from unittest import mock
-
-from desed_plugins.messages import say
 
 Patch = AbstractContextManager[Any]
 Patches = Iterator[Patch]
@@ -59,16 +59,38 @@ def patched_during(owner: Any, name: str, make_patch: Callable[[], Patch]) -> Pa
     return wrap(owner, name, call)
 
 
+class DoesNotFit(Exception):
+    """A fix was written for other code than this script's, and is skipped."""
+
+
+@dataclass(frozen=True)
+class Skipped(AbstractContextManager[None]):
+    """What a fix yields for a part of it that does not fit, when the other parts do."""
+
+    name: str
+    reason: str
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+
+def require_parameters(function: Any, *first: str) -> None:
+    """A patch that passes arguments on by position or by name needs them where the stock function has them."""
+    if tuple(inspect.signature(function).parameters)[: len(first)] != first:
+        raise DoesNotFit(f"{function.__qualname__} takes other arguments")
+
+
 def summary(fix: Fix) -> str:
     return str(inspect.getdoc(fix)).splitlines()[0]
 
 
 class Ledger:
-    """Applies fixes, and remembers which of them were needed."""
+    """Applies fixes, and remembers which of them were needed and which did not fit."""
 
-    def __init__(self, announce_as: str | None = None) -> None:
+    def __init__(self) -> None:
         self.fixes: list[Fix] = []
-        self._announce_as = announce_as
+        self.skipped: dict[str, str] = {}
+        """Each one's name, and why."""
 
     @property
     def names(self) -> list[str]:
@@ -76,8 +98,16 @@ class Ledger:
 
     def apply(self, stack: ExitStack, fixes: Iterable[Fix], *args: Any) -> None:
         for fix in fixes:
-            entered = [stack.enter_context(patch) for patch in fix(*args)]
-            if entered and fix not in self.fixes:
+            with ExitStack() as own:
+                try:
+                    entered = [own.enter_context(patch) for patch in fix(*args)]
+                except (DoesNotFit, AttributeError, LookupError, ImportError) as misfit:
+                    # The script lacks something that the stock one has, and may well run without the fix.
+                    self.skipped[fix.__name__] = (
+                        f"no key {misfit}" if isinstance(misfit, KeyError) else str(misfit)
+                    )
+                    continue
+                stack.enter_context(own.pop_all())
+            self.skipped |= {it.name: it.reason for it in entered if isinstance(it, Skipped)}
+            if any(not isinstance(it, Skipped) for it in entered) and fix not in self.fixes:
                 self.fixes.append(fix)
-                if self._announce_as:
-                    say(f"{self._announce_as} {fix.__name__}: {summary(fix)}")

@@ -12,7 +12,8 @@ from desed_plugins.core.record import RECORD_NAME, RunRecord, set_aside_earlier_
 from desed_plugins.core.selection import PluginRequest
 from desed_plugins.exits import resumption
 from desed_plugins.hosts.energy import measured
-from desed_plugins.hosts.fixes import Ledger
+from desed_plugins.hosts.fixes import Ledger, summary
+from desed_plugins.hosts.options import LaunchOptions
 from desed_plugins.hosts.stamp import update_costs
 from desed_plugins.messages import say
 from desed_plugins.signals import is_stopping
@@ -22,12 +23,23 @@ StageName = Literal["train", "test", "evaluation"]
 
 class Session:
     def __init__(
-        self, request: PluginRequest, host: Mapping[str, Any], typed_in: Path = Path(), writes: bool = True
+        self,
+        request: PluginRequest,
+        host: Mapping[str, Any],
+        typed_in: Path = Path(),
+        writes: bool = True,
+        options: LaunchOptions | None = None,
     ) -> None:
         """Of several processes that train together, only one `writes` the records."""
         self._writes = writes
         self.shims = Ledger()
-        self.repairs = Ledger(announce_as="repair")
+        self.repairs = Ledger()
+        self.options = options or LaunchOptions()
+        self.found: dict[str, Any] = {}
+        """What the adapter has found out about the script, in the keys of a `Description`."""
+        self.left_out_of_training: list[str] = []
+        self.is_training = False
+        self._owes_summary = options is not None
         self.records: dict[Path, RunRecord] = {}
         """By output folder."""
         self.typed_in = typed_in
@@ -71,7 +83,11 @@ class Session:
         """Measure the block, and keep the folder's record up to date around it."""
         record = self.records[folder]
         record.status = "running"
+        if name == "train":
+            record.left_out_of_training = self.left_out_of_training
         self.save(folder)
+        self._sum_up_fixes()
+        self.is_training = name == "train"
         try:
             with measured(record, name) as self.read_meter:
                 yield
@@ -80,6 +96,7 @@ class Session:
             record.status = "stopped" if is_stopping() else "failed"
             raise
         finally:
+            self.is_training = False
             self.save(folder)
             if record.status == "stopped" and name == "train" and folder in self._last_checkpoints:
                 update_costs(self._last_checkpoints[folder], record)
@@ -94,8 +111,30 @@ class Session:
     def save(self, folder: Path) -> None:
         record = self.records[folder]
         record.repairs, record.shims = self.repairs.names, self.shims.names
+        record.skipped = self.skipped
         if self._writes:
             record.save(folder)
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """The shims and repairs that do not fit this script, each with the reason."""
+        return self.shims.skipped | self.repairs.skipped
+
+    def _sum_up_fixes(self) -> None:
+        if not self._owes_summary:
+            return
+        self._owes_summary = False
+        unfit = (
+            f" Skipped, as they do not fit this script: {', '.join(self.skipped)}." if self.skipped else ""
+        )
+        hint = "" if self.options.lists_repairs else " --list-repairs lists them."
+        say(f"{len(self.repairs.fixes)} repairs and {len(self.shims.fixes)} shims are on.{hint}{unfit}")
+        if self.options.lists_repairs:
+            for kind, ledger in {"repair": self.repairs, "shim": self.shims}.items():
+                for fix in ledger.fixes:
+                    say(f"{kind} {fix.__name__}: {summary(fix)}")
+            for name, reason in self.skipped.items():
+                say(f"skipped {name}: {reason}")
 
     def report(self) -> None:
         """The last word, after the host's own output."""

@@ -5,14 +5,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from desed_plugins.core.host import Host
 from desed_plugins.core.pipeline import Pipeline
 from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.core.record import RunRecord
 from desed_plugins.core.registry import PLUGINS
 from desed_plugins.errors import UserError, check_format
 from desed_plugins.hosts.checkpoint_files import load_checkpoint, save_checkpoint
+from desed_plugins.hosts.constructors import arguments_of
 from desed_plugins.hosts.fingerprint import fingerprint
+from desed_plugins.hosts.script_host import ScriptHost
 from desed_plugins.messages import say
 
 STAMP_KEY = "desed_plugins"
@@ -38,17 +39,23 @@ def make_stamp(record: RunRecord, pipeline: Pipeline, input_range: list[int] | N
     }
 
 
-def for_prediction(host: Host, plugins: PluginSet, net: Mapping[str, Any]) -> dict[str, Any]:
-    """What `predict` needs beside the host's config, of which `net` is a section."""
-    answer = None
-    # A user's network may need inputs of its own. That must not cost them the checkpoint.
-    with suppress(Exception):
-        answer = fingerprint(host, net)
-    return {
+def for_prediction(host: ScriptHost, plugins: PluginSet) -> dict[str, Any]:
+    """What `predict` needs beside the host's config."""
+    usage: dict[str, Any] = {
         "network": type(host.student).__name__,
-        "fingerprint": answer,
+        "network_arguments": arguments_of(host.student),
+        "roles": {role: host.names[role] for role in ("student", "teacher")},
+        "fingerprint": None,
         "editors": {name: plugins.options[name] for name in plugins.implementing("edit_scores")},
     }
+    # A user's network may need inputs that cannot be made here. That must not cost them the checkpoint.
+    with suppress(Exception):
+        usage["fingerprint"] = fingerprint(host, host.config.get("net", {}))
+    # Where a clip's inputs depend on the rest of its batch, a trace of one clip would not give them.
+    if host.route and 0 not in (host.config.get("scaler") or {}).get("dims", ()):
+        with suppress(ValueError):
+            usage["inputs"] = host.route.traces[1].stored()
+    return usage
 
 
 def update_costs(path: Path, record: RunRecord) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Literal
 
 from pytorch_lightning import Trainer
+from torch.utils.data import DataLoader
 
 from desed_plugins.hosts.fixes import Patch, wrap
 
@@ -17,6 +18,8 @@ class TrainerCall:
     trainer: Any
     module: Any
     """The script's LightningModule."""
+    loader: Any = None
+    """The one that the script passed, if any."""
 
 
 @contextmanager
@@ -24,7 +27,9 @@ def around_trainer_calls(context: Callable[[TrainerCall], Patch]) -> Iterator[No
     def call(
         stage: Any, original: Any, trainer: Trainer, model: Any = None, *args: Any, **kwargs: Any
     ) -> Any:
-        with context(TrainerCall(stage, trainer, trainer.lightning_module if model is None else model)):
+        module = trainer.lightning_module if model is None else model
+        loader = next((it for it in (*args, *kwargs.values()) if isinstance(it, DataLoader)), None)
+        with context(TrainerCall(stage, trainer, module, loader)):
             return original(trainer, model, *args, **kwargs)
 
     with wrap(Trainer, "fit", partial(call, "fit")), wrap(Trainer, "test", partial(call, "test")):

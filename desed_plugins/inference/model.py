@@ -13,26 +13,34 @@ from desed_plugins.core.host import Host
 from desed_plugins.core.stacking import Predictions
 from desed_plugins.errors import UserError
 from desed_plugins.hosts.fingerprint import fingerprint
+from desed_plugins.hosts.script_host import Route
 from desed_plugins.hosts.stamp import network_plugins
 from desed_plugins.inference.answers import Answers
 from desed_plugins.inference.networks import build_network, which_network
 from desed_plugins.inference.runs import Run
 from desed_plugins.inference.scaling import NO_COMPANIONS, Scaling, at_full_scale
 from desed_plugins.inference.stored import Stored, Weights, read_stored
+from desed_plugins.ops.tracing import Trace
 
 # In logits, as an amount and as a share. A GPU's convolutions round to ten bits, and bfloat16 to seven.
 TOLERANCE, BF16_TOLERANCE = 0.01, 0.1
 
 
+@dataclass(kw_only=True)
 class RebuiltHost(Host):
-    def predict(self, batch: Batch, rows: slice) -> Tensor:
-        return self.outputs(
-            self.features(batch, rows), None if batch.embeddings is None else batch.embeddings[rows]
-        ).frames
+    route: Route | None = None
+    """For a script that gives its network other inputs than the stock ones do."""
 
-    def outputs(self, mel: Tensor, embeddings: Tensor | None) -> Predictions:
-        further = {} if embeddings is None else {"embeddings": embeddings}
-        return Predictions(*self.student(self.scale(mel), **further)[:2])
+    def predict(self, batch: Batch, rows: slice) -> Tensor:
+        embeddings = None if batch.embeddings is None else batch.embeddings[rows]
+        return self.outputs(self.features(batch, rows), batch.audio[rows], embeddings).frames
+
+    def outputs(self, mel: Tensor, audio: Tensor, embeddings: Tensor | None) -> Predictions:
+        if self.route:
+            args, kwargs = self.route(mel, audio, embeddings)
+        else:
+            args, kwargs = (self.scale(mel),), {} if embeddings is None else {"embeddings": embeddings}
+        return Predictions(*self.student(*args, **kwargs)[:2])
 
 
 @dataclass(frozen=True)
@@ -47,12 +55,14 @@ class Model:
 
     @property
     def uses_embeddings(self) -> bool:
+        if route := self.host.route:
+            return route.traces[1].reads(Route.EMBEDDINGS)
         return bool(self.stored.net.get("use_embeddings"))
 
     def __call__(self, audio: Tensor, embeddings: Tensor | None = None) -> Predictions:
         """For (clips, samples) of the length that it was trained on."""
-        mel = self.host.mel(at_full_scale(audio) if self.stored.is_fdy_sed else audio)
-        return self.host.outputs(mel, embeddings if self.uses_embeddings else None)
+        audio = at_full_scale(audio) if self.stored.is_fdy_sed else audio
+        return self.host.outputs(self.host.mel(audio), audio, embeddings if self.uses_embeddings else None)
 
 
 def load_model(
@@ -69,6 +79,7 @@ def load_model(
         mel=mel,
         scale=scaling,
         student=build_network(stored, answers),
+        route=Route({1: Trace.restored(inputs)}) if (inputs := stored.stamp.get("inputs")) else None,
     )
     network_plugins(stored.stamp).setup(host)
     if stored.stamp.get("fingerprint") and stored.stamped_weights:

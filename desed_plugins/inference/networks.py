@@ -1,6 +1,7 @@
 """The network that a checkpoint's weights belong in: the embedded one, or a class of the user's."""
 
 import sys
+from contextlib import ExitStack
 from importlib import import_module
 from itertools import takewhile
 from pathlib import Path
@@ -11,13 +12,19 @@ from torch import nn
 from desed_plugins.builtin.crnn import CRNN
 from desed_plugins.builtin.network import FDY_SED_KEYS, Network
 from desed_plugins.errors import UserError
+from desed_plugins.hosts.compat.packages import dcase_util_without_pkg_resources
+from desed_plugins.hosts.fixes import Ledger
 from desed_plugins.inference.answers import Answers
 from desed_plugins.inference.stored import Stored
 
 
 def build_network(stored: Stored, answers: Answers) -> nn.Module:
     if answers.network:
-        return _imported(answers.network, stored.stamp.get("network", "CRNN"))(**stored.net)
+        # A fork's file may import all that its script does.
+        with ExitStack() as stack:
+            Ledger().apply(stack, [dcase_util_without_pkg_resources])
+            network = _imported(answers.network, stored.stamp.get("network", "CRNN"))
+        return network(**(stored.stamp.get("network_arguments") or stored.net))
     if stored.net.get("use_embeddings"):
         raise which_network(stored, "takes pretrained embeddings")
     try:

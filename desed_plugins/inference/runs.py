@@ -8,7 +8,7 @@ from typing import Any
 from desed_plugins.core.record import RECORD_NAME, read_record
 from desed_plugins.errors import UserError, listed
 from desed_plugins.hosts.checkpoint_files import LAST, read_checkpoint
-from desed_plugins.hosts.fdy_sed.checkpoint import BEST_WEIGHTS
+from desed_plugins.hosts.fdy_sed.checkpoint import best_weights_in
 from desed_plugins.hosts.stamp import LAST_IS_BEST, STAMP_KEY
 
 
@@ -50,8 +50,8 @@ def with_averaged_runs(paths: Sequence[Path], role: str) -> list[Run]:
 
 
 def _tested_in(folder: Path, record: Mapping[str, Any]) -> Path:
-    if (folder / BEST_WEIGHTS["student"]).exists():
-        return folder / BEST_WEIGHTS["student"]
+    if best := best_weights_in(folder, "student"):
+        return best
     if (folder / LAST).exists():
         return _best_before(folder / LAST)
     if tested := record.get("checkpoint"):

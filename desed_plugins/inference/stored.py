@@ -11,9 +11,10 @@ from torch import Tensor
 from desed_plugins.builtin.config import Features
 from desed_plugins.core.batch import Geometry
 from desed_plugins.data.classes import DESED_CLASSES, MAESTRO_CLASSES
+from desed_plugins.data.host_configs import with_usual_sections
 from desed_plugins.errors import UserError, check_format
 from desed_plugins.hosts.checkpoint_files import LAST, read_checkpoint
-from desed_plugins.hosts.fdy_sed.checkpoint import BEST_WEIGHTS, CHECKPOINT_FORMAT, NETWORKS
+from desed_plugins.hosts.fdy_sed.checkpoint import BEST_WEIGHTS, CHECKPOINT_FORMAT, NETWORKS, best_weights_in
 from desed_plugins.hosts.stamp import STAMP_KEY, Stamp, readable_stamp
 from desed_plugins.inference.answers import Answers
 from desed_plugins.messages import say
@@ -46,7 +47,8 @@ class Stored:
 
 def read_stored(path: Path, role: str, answers: Answers) -> Stored:
     content = read_checkpoint(path)
-    if not isinstance(content, dict) or not content.keys() & {"state_dict", "fdy_sed_format", "dense.weight"}:
+    keys = content.keys() if isinstance(content, dict) else set()
+    if not (keys & {"state_dict", "fdy_sed_format"} or any(str(key).endswith(".weight") for key in keys)):
         raise UserError(f"{path} is not a checkpoint of DESED_task, FDY-SED or the embedded trainer.")
     try:
         return (_of_lightning if "state_dict" in content else _of_fdy_sed)(path, content, role, answers)
@@ -60,6 +62,10 @@ def _of_lightning(path: Path, content: Mapping[str, Any], role: str, answers: An
     config = content.get("hyper_parameters") or _asked_config(path, answers)
     stamp, data, net = readable_stamp(content.get(STAMP_KEY) or {}), config["data"], config["net"]
 
+    roles = {it: f"sed_{it}" for it in NETWORKS} | stamp.get("roles", {})
+    if roles[role] is None:
+        raise UserError(f"{path} has no {role}.")
+
     def part(name: str) -> Weights:
         weights = content["state_dict"].items()
         return {key.removeprefix(f"{name}."): it for key, it in weights if key.startswith(f"{name}.")}
@@ -67,15 +73,18 @@ def _of_lightning(path: Path, content: Mapping[str, Any], role: str, answers: An
     return Stored(
         path=path,
         is_fdy_sed=False,
-        weights=part(f"sed_{role}"),
+        weights=part(roles[role]),
         stamp=stamp,
-        stamped_weights=part("sed_student"),
-        classes=_classes(path, stamp, config, int(np.sum(net["nclass"])), answers),
+        stamped_weights=part(roles["student"]),
+        classes=_classes(
+            path, stamp, config, len(stamp.get("classes", ())) or int(np.sum(net["nclass"])), answers
+        ),
         geometry=Geometry.of(data["fs"], {**data, **config["feats"]}),
         feats=Features.of_host(config["feats"], str(path)),
         net=net,
         scaler={**config["scaler"], **part("scaler")},
         median_frames=net.get("median_filter") or config["training"]["median_window"],
+        weak_decoding=_weak_decoding(config["training"]),
     )
 
 
@@ -85,12 +94,17 @@ def _of_fdy_sed(path: Path, content: Mapping[str, Any], role: str, answers: Answ
     weights = content
     if "fdy_sed_format" in content:
         last, weights = content, content[NETWORKS[role]]
-    elif path.name in BEST_WEIGHTS.values():
+    elif path in (best := {it: best_weights_in(path.parent, it) for it in NETWORKS}).values():
         last = read_checkpoint(path.with_name(LAST)) if path.with_name(LAST).exists() else {}
-        weights = read_checkpoint(path.with_name(BEST_WEIGHTS[role])) if role == "teacher" else content
+        weights = (
+            read_checkpoint(best[role] or path.with_name(BEST_WEIGHTS[role]))
+            if role == "teacher"
+            else content
+        )
     check_format(path, last.get("fdy_sed_format", 0), CHECKPOINT_FORMAT)
     beside = path.with_name("config.yaml")
     config = read_yaml(beside) if beside.exists() and not answers.config else _asked_config(path, answers)
+    config = with_usual_sections(config)
     stamp, feature, training = readable_stamp(last.get(STAMP_KEY, {})), config["feature"], config["training"]
     return Stored(
         path=path,
@@ -104,8 +118,13 @@ def _of_fdy_sed(path: Path, content: Mapping[str, Any], role: str, answers: Answ
         net=config["CRNN"],
         scaler=config["scaler"],
         median_frames=training["median_window"],
-        weak_decoding=training["decode_weak_test"],
+        weak_decoding=_weak_decoding(training),
     )
+
+
+def _weak_decoding(training: Mapping[str, Any]) -> int:
+    """Forks of DESED_task have taken this setting over from FDY-SED."""
+    return training.get("decode_weak_test", training.get("decode_weak", 0))
 
 
 def _asked_config(path: Path, answers: Answers) -> dict[str, Any]:

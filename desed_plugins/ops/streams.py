@@ -29,6 +29,15 @@ def restore_streams(states: Mapping[str, Any]) -> None:
 
 
 @contextmanager
+def seeded_streams(seed: int) -> Iterator[None]:
+    """All that the block draws follows from `seed`, and the streams go on afterwards as if it had not."""
+    with borrowed_streams(seed):
+        random.seed(seed)
+        np.random.seed(seed)
+        yield
+
+
+@contextmanager
 def borrowed_streams(torch_seed: int | None = None) -> Iterator[None]:
     """Whatever the block draws will be drawn again after it."""
     states = stream_states()

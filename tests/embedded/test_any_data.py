@@ -10,7 +10,7 @@ import torch
 from desed_plugins.builtin.config import Config
 from desed_plugins.builtin.datasets import load_datasets
 from desed_plugins.errors import UserError
-from desed_plugins.hosts.desed_task.domains import flag_domains
+from desed_plugins.hosts.desed_task.host import LightningHost
 from tests.data.material import STRONG_HEADER, noise, tone, write
 from tests.support.runs import assert_same_weights, checkpoint_in, merged, train_embedded, with_own_data
 
@@ -55,7 +55,8 @@ def test_any_subset_trains_and_is_scored_if_it_can_be(splits, sizes, tiny, tmp_p
     if "synth_val" not in splits:
         assert_same_weights(result.module.state_dict(), last["state_dict"])
     if "strong" in splits:
-        assert all(is_real for *_, is_real in flag_domains(result.module))
+        (host := LightningHost(result.module, 1)).find_groups()
+        assert all(map(all, host.real_clips))
 
 
 def test_a_run_without_validation_resumes(tiny, tmp_path):

@@ -93,6 +93,7 @@ def test_the_detector_leaves_no_trace(dropout, tiny, device):
     module = module_of(tiny, device)
     module.sed_student.cnn.cnn.batchnorm1.eval()
     host = LightningHost(module, 1)
+    host.find_groups()
     batch = Batch.of(*first_batch(module)[:2], host.groups)
     features = module.mel_spec(batch.audio)
     state, modes, before = (

@@ -172,13 +172,13 @@ def test_repeats_without_the_scripts_loop_are_not_dropped_silently(loop):
 
 
 def claim(base, numbers):
-    with Folders(base).claimed("same") as (number, _):
+    with Folders(f"{base}_iter_").claimed("same") as (number, _):
         numbers.put(number)
 
 
 def test_a_run_that_is_still_going_is_not_taken_for_a_killed_one(tmp_path):
     base, numbers = tmp_path / "a[1]", SERVER.SimpleQueue()
-    with Folders(base).claimed("same") as (first, _):
+    with Folders(f"{base}_iter_").claimed("same") as (first, _):
         second = SERVER.Process(target=claim, args=(base, numbers))
         second.start()
         second.join()

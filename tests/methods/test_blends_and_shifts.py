@@ -10,7 +10,7 @@ from desed_plugins.core.batch import Geometry, Supervision, lay_out
 from desed_plugins.core.pipeline import Pipeline
 from desed_plugins.core.views import Blend, Chain, Roll
 from desed_plugins.errors import UserError
-from desed_plugins.hosts.batches import refuse_soft_tags
+from desed_plugins.hosts.step.soft_tags import refuse_soft_tags
 from tests.support.toy import (
     PAPER,
     ToyHost,

@@ -99,7 +99,7 @@ def _run(arguments, cwd, log, trace, attempts, kill_at_step=None, prepare=(), an
     steps = []
 
     def on_forward(network, inputs, arguments, _outputs):
-        if type(network).__name__ == "CRNN" and torch.is_grad_enabled():
+        if type(network).__name__.endswith("CRNN") and torch.is_grad_enabled():
             if len(steps) == kill_at_step:
                 os.kill(os.getpid(), signal.SIGKILL)
             steps.append(deepcopy({"inputs": inputs[0], "arguments": arguments}))

@@ -14,6 +14,8 @@ from tests.support.pretrained import for_2024, with_embeddings
 from tests.support.runs import NO_RANDOMNESS, REPOSITORY, merged, saved
 
 HEAD, RCT_PAPER, BDS_PAPER, FDY_HEAD = "c6bcb45", "7011829", "ffb3d49", "190bd36"
+WITHOUT_RESULTS = ("/*", "!/exps", "!/PSDS_Eval")
+CODE_ONLY = ("*.py", "*.yaml", "!*sebb*")
 LOOPS = ["small loop", pytest.param("FDY-SED", marks=pytest.mark.host)]
 DESED_SCRIPTS = ["2021", "2022", "2023", "2022 pretrained", "2023 pretrained", "2024 pretrained"]
 HOSTS = ["embedded", *LOOPS, *(pytest.param(name, marks=pytest.mark.host) for name in DESED_SCRIPTS)]
@@ -25,16 +27,22 @@ def git(folder, *arguments):
     ).stdout
 
 
-def clone(host, commit, folder):
-    """Of the user's checkout, which is only read. FDY-SED's large, published results are left out."""
+def clone(host, commit, folder, source=None):
+    """Of the user's checkout, which is only read. Large, published results are left out."""
     variable = f"{host.upper().replace('-', '_')}_DIR"
-    source = Path(os.environ.get(variable) or REPOSITORY / "third_party" / host).resolve()
+    source = Path(source or os.environ.get(variable) or REPOSITORY / "third_party" / host).resolve()
     if not (source / ".git").exists():
         pytest.skip(f"no {host} at {source}: set {variable}, or see third_party/README.md")
     folder.mkdir(exist_ok=True)
     try:
         git(folder, "clone", "--shared", "--no-checkout", source, ".")
-        git(folder, "sparse-checkout", "set", "--no-cone", "/*", "!/exps", "!/PSDS_Eval")
+        git(
+            folder,
+            "sparse-checkout",
+            "set",
+            "--no-cone",
+            *(CODE_ONLY if host == "forks" else WITHOUT_RESULTS),
+        )
         git(folder, "checkout", "--detach", commit)
     except subprocess.CalledProcessError as error:
         pytest.skip(f"{source} does not give the commit {commit}: {error.stderr}")

@@ -1,5 +1,7 @@
 """Plugins for tests, and a way to install them as another package would."""
 
+from functools import partial
+
 import torch
 
 from desed_plugins.core.hooks import hookimpl
@@ -15,6 +17,7 @@ teacher_gap = tests.support.probes:TeacherGap
 distinct_tags = tests.support.probes:DistinctTags
 reporter = tests.support.probes:Reporter
 label_echo = tests.support.probes:LabelEcho
+alike = tests.support.probes:Alike
 [desed_plugins.warps]
 reverse = tests.support.probes:reverse
 """
@@ -28,6 +31,25 @@ class Copies(Plugin):
     @hookimpl
     def make_views(self, batch):
         return [View.of(batch, group) for _ in range(2) for group in batch.groups]
+
+
+class Alike(Plugin):
+    """With `copies`: says of each pass over the whole batch whether the views' inputs equal the originals'."""
+
+    @hookimpl
+    def setup(self, host):
+        sizes = [3 * group.size for group in host.groups]
+
+        def report(role, _network, args, kwargs):
+            tensors = [it for it in (*args, *kwargs.values()) if torch.is_tensor(it)]
+            if len(tensors[0]) == sum(sizes):
+                layers = [part.chunk(3) for it in tensors for part in it.split(sizes)]
+                alike = all(torch.equal(original, copy) for original, *copies in layers for copy in copies)
+                varied = not torch.equal(tensors[0][0], tensors[0][1])
+                print(f"\n{role}'s views are {'alike' if alike and varied else 'unlike'}")
+
+        for role in ("student", "teacher"):
+            getattr(host, role).register_forward_pre_hook(partial(report, role), with_kwargs=True)
 
 
 class VaryingCopies(Plugin):

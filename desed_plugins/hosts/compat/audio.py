@@ -1,5 +1,6 @@
 """Shims for reading, writing and resampling audio."""
 
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 from unittest import mock
@@ -33,6 +34,16 @@ def torchaudio_through_soundfile() -> Patches:
 
         yield replace(torchaudio, "load", load)
         yield replace(torchaudio, "save", save)
+
+
+def torchaudio_backends() -> Patches:
+    """torchaudio has had no choice of backend since 2.9. SpeechBrain asks for one when it is imported."""
+    if find_spec("torchaudio") and not hasattr(
+        torchaudio := import_module("torchaudio"), "list_audio_backends"
+    ):
+        yield replace(torchaudio, "list_audio_backends", lambda: ["soundfile"])
+        yield replace(torchaudio, "get_audio_backend", lambda: "soundfile")
+        yield replace(torchaudio, "set_audio_backend", lambda _backend: None)
 
 
 def librosa_positional_rates() -> Patches:

@@ -13,7 +13,7 @@ from desed_plugins.hosts.fixes import Patches, wrap
 def allowed_checkpoint_types() -> Patches:
     """Checkpoints hold NumPy learning rates, and a fitted scaler is pickled whole."""
     allowed = list(HARMLESS_TYPES)
-    if find_spec("desed_task"):
+    if find_spec("desed_task") and find_spec("desed_task.utils.scaler"):
         allowed += [import_module("desed_task.utils.scaler").TorchScaler, set]
     yield torch.serialization.safe_globals(allowed)
 

@@ -6,7 +6,8 @@ from desed_plugins.hosts.fixes import Patches, replace
 
 
 def cuda_calls_on_cpu() -> Patches:
-    """The 2024 recipe and FDY-SED choose or ask for the current GPU even when there is none."""
+    """Scripts choose a GPU, and move tensors to it, even when there is none."""
     if not torch.cuda.is_available():
         yield replace(torch.cuda, "set_device", lambda device: None)
         yield replace(torch.cuda, "current_device", lambda: 0)
+        yield replace(torch.Tensor, "cuda", lambda tensor, *_args, **_kwargs: tensor)

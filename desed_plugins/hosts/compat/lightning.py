@@ -1,5 +1,6 @@
 """Shims for what Lightning 1 and the torchmetrics of its day accepted."""
 
+import logging
 from types import SimpleNamespace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -23,8 +24,11 @@ def trainer_arguments() -> Patches:
         if "gpus" in arguments:
             arguments |= _devices(arguments.pop("gpus"), text_is_index="distributed_backend" in arguments)
         strategy = arguments.pop("distributed_backend", None) or arguments.get("strategy")
-        # On the one device that the scripts allow, "dp" did nothing.
-        arguments["strategy"] = "auto" if strategy in (None, "dp") else strategy
+        if arguments.get("accelerator") in ("gpu", "cuda") and not torch.cuda.is_available():
+            arguments |= _devices(None, text_is_index=False)
+        # On one device these do nothing, but for opening a port.
+        is_idle = strategy == "dp" or (str(strategy).startswith("ddp") and _is_one(arguments.get("devices")))
+        arguments["strategy"] = "auto" if strategy is None or is_idle else strategy
         original(trainer, **arguments)
 
     def fit(original: Any, trainer: pl.Trainer, *args: Any, **kwargs: Any) -> Any:
@@ -32,6 +36,12 @@ def trainer_arguments() -> Patches:
 
     yield wrap(pl.Trainer, "__init__", init)
     yield wrap(pl.Trainer, "fit", fit)
+
+
+def lightning_without_tips() -> Patches:
+    """Lightning advertises its cloud services each time that a Trainer is made."""
+    logger = logging.getLogger("pytorch_lightning.utilities.rank_zero")
+    yield replace(logger, "filters", [*logger.filters, lambda record: "Tip: " not in record.getMessage()])
 
 
 def assignable_hparams() -> Patches:
@@ -67,6 +77,10 @@ def compute_on_step() -> Patches:
 
 def _old_f1(num_classes: int, threshold: float = 0.5, average: Any = "micro", **_: Any) -> MultilabelF1Score:
     return MultilabelF1Score(num_classes, threshold, average)
+
+
+def _is_one(devices: Any) -> bool:
+    return devices in (1, "1") or (isinstance(devices, list) and len(devices) == 1)
 
 
 def _devices(gpus: Any, text_is_index: bool) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def dcase_util_without_pkg_resources() -> Patches:
     """dcase_util imports pkg_resources, gone from setuptools, for functions that no host calls."""
     if find_spec("dcase_util") and not find_spec("pkg_resources"):
         # Only for this import: other libraries would take the empty module for the real one.
-        with _module("pkg_resources"):
+        with stand_in_module("pkg_resources"):
             import_module("dcase_util")
         yield DONE
 
@@ -36,15 +36,15 @@ def dcase_util_without_pkg_resources() -> Patches:
 def asteroid_scheduler() -> Patches:
     """The commit of May 2021 takes its scheduler's base class from asteroid, which is not installed."""
     if not find_spec("asteroid"):
-        yield _module("asteroid")
-        yield _module("asteroid.engine")
-        yield _module("asteroid.engine.schedulers", BaseScheduler=_StepScheduler)
+        yield stand_in_module("asteroid")
+        yield stand_in_module("asteroid.engine")
+        yield stand_in_module("asteroid.engine.schedulers", BaseScheduler=_StepScheduler)
 
 
 def desed_only_for_downloads() -> Patches:
     """The 2024 recipe imports desed, and so Scaper and libsox, for a download that it never makes."""
     if not find_spec("desed"):
-        yield _module("desed")
+        yield stand_in_module("desed")
 
 
 def dataframe_append() -> Patches:
@@ -89,7 +89,7 @@ class _StepScheduler:
 
 
 @contextmanager
-def _module(name: str, **attributes: Any) -> Iterator[None]:
+def stand_in_module(name: str, **attributes: Any) -> Iterator[None]:
     sys.modules[name] = ModuleType(name)
     vars(sys.modules[name]).update(attributes)
     try:

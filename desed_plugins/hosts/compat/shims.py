@@ -18,8 +18,10 @@ LIBRARY_SHIMS: tuple[Fix, ...] = (
     cuda.cuda_calls_on_cpu,
     packages.energy_kwh,
     audio.torchaudio_through_soundfile,
+    audio.torchaudio_backends,
     audio.librosa_positional_rates,
     lightning.trainer_arguments,
+    lightning.lightning_without_tips,
     lightning.assignable_hparams,
     lightning.multilabel_f1,
     lightning.compute_on_step,
@@ -27,6 +29,7 @@ LIBRARY_SHIMS: tuple[Fix, ...] = (
     scorers.psds_eval_array_to_int,
     scorers.psds_eval_without_windows,
     scorers.sed_scores_eval_writable_arrays,
+    scorers.sed_scores_eval_before_2024,
     checkpoints.allowed_checkpoint_types,
     checkpoints.gpu_checkpoints_on_cpu,
 )

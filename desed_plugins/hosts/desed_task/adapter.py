@@ -15,11 +15,12 @@ if TYPE_CHECKING:
 
 class DesedTask(Adapter):
     looks_for = (
-        "a script like DESED_task's train_sed.py, which imports pytorch_lightning and passes a module with "
-        "sed_student, sed_teacher and mel_spec to Trainer.fit or Trainer.test"
+        "a script like DESED_task's train_sed.py, which gives a pytorch_lightning Trainer a module with a "
+        "student, a mel front end and the baseline's config"
     )
-    # The lowest, since it takes any script with Lightning and checks the rest only when that runs.
+    # The lowest, since it takes any script with a Trainer and checks the rest only when that runs.
     priority = -20
+    takes_trials = True
     tested_commits: ClassVar = {
         "c6bcb45": "the head",
         "ffb3d49": "as the BDS paper had it",
@@ -46,7 +47,7 @@ class DesedTask(Adapter):
         return HOSTS_EXTRA if self.clone else ()
 
     def recognises(self) -> bool:
-        return "pytorch_lightning" in checkout.imported_packages(self.script)
+        return checkout.uses_lightning_trainer(self.script)
 
     def prepared(self, session: "Session") -> AbstractContextManager[None]:
         from desed_plugins.hosts.desed_task.script import prepared

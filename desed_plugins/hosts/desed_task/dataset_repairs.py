@@ -1,17 +1,19 @@
-"""Repairs of how DESED_task's datasets read clips. Each fix takes the module `desed_task.dataio.datasets`."""
+"""Repairs of how DESED_task's datasets read clips. Each fix takes the module that defines them."""
 
 import inspect
+import sys
 from collections.abc import Callable
-from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import pandas as pd
 import torch
+from torch.utils.data import Dataset
 
 from desed_plugins.data.audio import resample
-from desed_plugins.hosts.fixes import Fix, Patches, replace, wrap
+from desed_plugins.hosts.fixes import DoesNotFit, Fix, Patches, replace, require_parameters, wrap
+from desed_plugins.hosts.weak_tags import drop_empty_tags
 
-DATASETS_MODULE = "desed_task.dataio.datasets"
 DATASETS = ("StronglyAnnotatedSet", "WeakSet", "UnlabeledSet")
 
 
@@ -28,6 +30,7 @@ def keep_clips_without_events(datasets: Any) -> Patches:
             )
 
     if "dropna" in inspect.getsource(datasets.StronglyAnnotatedSet.__init__):
+        require_parameters(datasets.StronglyAnnotatedSet, "audio_folder", "tsv_entries", "encoder")
         yield adjust_arguments(datasets.StronglyAnnotatedSet, adjust)
 
 
@@ -38,9 +41,9 @@ def weak_clips_without_tags(datasets: Any) -> Patches:
         original: Any, dataset: Any, audio_folder: Any, tsv_entries: pd.DataFrame, *args: Any, **kwargs: Any
     ) -> None:
         original(dataset, audio_folder, tsv_entries.fillna({"event_labels": ""}), *args, **kwargs)
-        for example in dataset.examples.values():
-            example["events"] = [tag for tag in example["events"] if tag]
+        drop_empty_tags(dataset)
 
+    require_parameters(datasets.WeakSet, "audio_folder", "tsv_entries")
     yield wrap(datasets.WeakSet, "__init__", init)
 
 
@@ -60,6 +63,10 @@ def audio_at_config_rate(datasets: Any) -> Patches:
             return original(dataset, index)
 
     for dataset_class in dataset_classes(datasets):
+        if not {"fs", "encoder"} <= inspect.signature(dataset_class).parameters.keys():
+            raise DoesNotFit(f"{dataset_class.__name__} takes no fs and encoder")
+        if not hasattr(datasets, "torchaudio"):
+            raise DoesNotFit("the datasets do not read their audio with torchaudio")
         yield adjust_arguments(dataset_class, adjust)
         yield wrap(dataset_class, "__getitem__", getitem)
 
@@ -68,12 +75,13 @@ def long_clips_stay_aligned(datasets: Any) -> Patches:
     """A clip that is too long is scored from its start, not from a random point."""
     # The commit of May 2021 cuts no clip at all, and fails on a batch of unequal ones.
     crops_at_random = hasattr(datasets, "process_labels")
+    require_parameters(datasets.pad_audio, "audio", "target_len")
 
     def getitem(original: Any, dataset: Any, index: int) -> Any:
         def pad(original_pad: Any, audio: torch.Tensor, length: int, *args: Any, **kwargs: Any) -> Any:
             return original_pad(audio[..., :length], length, *args, **kwargs)
 
-        if crops_at_random and not dataset.return_filename:
+        if crops_at_random and not getattr(dataset, "return_filename", False):
             return original(dataset, index)
         with wrap(datasets, "pad_audio", pad):
             return original(dataset, index)
@@ -91,16 +99,15 @@ def labels_past_ten_seconds(datasets: Any) -> Patches:
         return events.assign(onset=onset, offset=offset)[onset < offset].drop_duplicates()
 
     if hasattr(datasets, "process_labels") and "min(10," in inspect.getsource(datasets.process_labels):
+        if len(inspect.signature(datasets.process_labels).parameters) != 3:
+            raise DoesNotFit("process_labels takes other arguments")
         yield replace(datasets, "process_labels", process_labels)
 
 
-def remember_folders(datasets: Any) -> Patches:
-    """Not a repair: `domains` tells real from synthetic strong clips by their dataset's folder."""
-
-    def adjust(arguments: dict[str, Any]) -> None:
-        arguments["self"].audio_folder = Path(arguments["audio_folder"])
-
-    yield adjust_arguments(datasets.StronglyAnnotatedSet, adjust)
+def dataset_modules() -> list[ModuleType]:
+    """The imported modules that define the baseline's datasets, under whatever name a fork has them."""
+    defining = {it.__module__ for it in Dataset.__subclasses__() if it.__name__ in DATASETS}
+    return [sys.modules[name] for name in sorted(defining & sys.modules.keys())]
 
 
 def dataset_classes(datasets: Any) -> list[type]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from desed_plugins.errors import UserError, listed
-from desed_plugins.hosts.desed_task.dataset_repairs import DATASETS_MODULE, adjust_arguments, dataset_classes
+from desed_plugins.hosts.desed_task.dataset_repairs import adjust_arguments, dataset_classes, dataset_modules
 from desed_plugins.hosts.desed_task.invocation import Invocation
 from desed_plugins.hosts.fixes import Fix, Patches, wrap
 
@@ -32,12 +32,13 @@ def checked_embeddings(run: Invocation) -> Patches:
         if stored and not Path(stored).is_file():
             raise UserError(f"There are no embeddings at {Path(stored).resolve()}. {EXTRACT}")
         original(dataset, *args, **kwargs)
-        clips = (Path(example).stem for example in dataset.examples)
-        if stored and (lacking := [clip for clip in clips if clip not in dataset.ex2emb_idx]):
-            raise UserError(f"{stored} has no embedding for {listed(lacking)}. {EXTRACT}")
+        if stored and hasattr(dataset, "ex2emb_idx"):
+            clips = (Path(example).stem for example in dataset.examples)
+            if lacking := [clip for clip in clips if clip not in dataset.ex2emb_idx]:
+                raise UserError(f"{stored} has no embedding for {listed(lacking)}. {EXTRACT}")
 
-    if run.section("pretrained") and DATASETS_MODULE in sys.modules:
-        for dataset_class in dataset_classes(sys.modules[DATASETS_MODULE]):
+    for datasets in dataset_modules() if run.section("pretrained") else ():
+        for dataset_class in dataset_classes(datasets):
             yield wrap(dataset_class, "__init__", init)
 
 
@@ -52,8 +53,8 @@ def evaluation_gets_embeddings(run: Invocation) -> Patches:
             arguments["embedding_type"] = run.section("net")["embedding_type"]
             arguments["pad_to"] = run.section("data")["audio_max_len"]
 
-    if pretrained and run.flag("eval_from_checkpoint") and DATASETS_MODULE in sys.modules:
-        yield adjust_arguments(sys.modules[DATASETS_MODULE].UnlabeledSet, adjust)
+    if "extracted_embeddings_dir" in pretrained and run.flag("eval_from_checkpoint"):
+        yield from (adjust_arguments(datasets.UnlabeledSet, adjust) for datasets in dataset_modules())
 
 
 def _source(module: Any, name: str) -> str:

@@ -2,6 +2,7 @@
 
 import argparse
 import glob
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ import torch
 from desed_plugins.data.audio import list_audio
 from desed_plugins.data.classes import classes_of
 from desed_plugins.data.split_names import SCORED
-from desed_plugins.data.splits import Split, read_splits
+from desed_plugins.data.splits import Split, left_out_of_training, read_splits
 from desed_plugins.errors import UserError, listed
 from desed_plugins.hosts.desed_task.layouts import WITH_MAESTRO, check_schedule, layout_of
 from desed_plugins.hosts.fixes import DONE, Fix, Patches
@@ -26,9 +27,12 @@ from desed_plugins.hosts.inputs import (
     typed_path,
     unlist_missing,
 )
-from desed_plugins.settings import read_yaml
+from desed_plugins.hosts.session import Session
+from desed_plugins.hosts.trial_data import for_trial
+from desed_plugins.settings import is_yaml, overlaid, read_yaml
 
 INPUT_FLAGS = ("conf_file", "resume_from_checkpoint", "test_from_checkpoint", "eval_from_checkpoint")
+OUTPUT_FLAG = re.compile("(log|save|exp|out|output|ckpt|checkpoint)_?(dir|path|folder|root)")
 
 
 @dataclass(frozen=True)
@@ -39,16 +43,23 @@ class Invocation:
     config: dict[str, Any]
     classes: list[str] | None
     """None for a script that keeps its classes somewhere of its own."""
+    code: str
+    """Of the script and its own modules."""
+    session: Session
 
     @classmethod
-    def of(cls, flags: argparse.Namespace, typed: set[str], typed_in: Path) -> "Invocation":
+    def of(cls, flags: argparse.Namespace, typed: set[str], code: str, session: Session) -> "Invocation":
         """Also points the flags' paths at what the user meant, and gives the script the config's classes."""
+        typed_in = session.typed_in
         for name in typed.intersection(INPUT_FLAGS):
             setattr(flags, name, str(typed_path(name, getattr(flags, name), typed_in)))
-        if "log_dir" in typed:
-            flags.log_dir = str(typed_in / flags.log_dir)
-        config = read_yaml(Path(flags.conf_file))
-        return cls(flags, typed, config, _install_classes(config))
+        for name in filter(OUTPUT_FLAG.fullmatch, vars(flags)):
+            if scratch := session.options.trial_folder:
+                setattr(flags, name, str(scratch / name))
+            elif name in typed:
+                setattr(flags, name, str(typed_in / getattr(flags, name)))
+        config = overlaid(_defaults(flags), read_yaml(Path(flags.conf_file)))
+        return cls(flags, typed, config, _install_classes(config), code, session)
 
     @property
     def tested_checkpoint(self) -> Path | None:
@@ -63,25 +74,32 @@ class Invocation:
         maestro_test = ["real_maestro_val"] if has_maestro else []
         if self.flag("test_from_checkpoint"):
             return ["test", *maestro_test]
-        trained = {name: None for group in layout_of(self.config) for name in group.splits}
-        if not (has_maestro or self.flag("strong_real")):
+        trained = {name: None for group in layout_of(self.config) for name in group}
+        # A script without that flag takes the real clips always or never.
+        if not (has_maestro or getattr(self.flags, "strong_real", "strong_tsv" in self.code)):
             del trained["strong"]
         return [*trained, *SCORED, *maestro_test]
 
     def read_splits(self) -> dict[str, Split]:
         """The splits that the run uses, once it is known that the script can use them."""
         data, training = self.data, self.section("training")
-        names = [name for name in self.split_names if f"{name}_folder" in data]
+        names = [name for name in self.split_names if self._may_read(name)]
         splits = read_splits(data, names, self.classes or ())
         check_clip_names(splits)
         _check_classes_occur(splits)
         if not self.tested_checkpoint:
             check_schedule(training)
-            if names == self.split_names and "batch_size" in training:
+            layout = layout_of(self.config)
+            if names == self.split_names and len(training.get("batch_size", ())) == len(layout):
                 n_clips = {name: n_training_clips(split, training) for name, split in splits.items()}
-                available = [sum(n_clips.get(name, 0) for name in it.splits) for it in layout_of(self.config)]
+                available = [sum(n_clips.get(name, 0) for name in group) for group in layout]
                 check_batch_sizes(training["batch_size"], available)
         return splits
+
+    def _may_read(self, split: str) -> bool:
+        """A fork's config often keeps the paths of a split that its code no longer uses."""
+        folder = self.data.get(f"{split}_folder", False)
+        return folder is not False and (f"{split}_folder" in self.code or Path(str(folder)).is_dir())
 
     @property
     def data(self) -> dict[str, Any]:
@@ -97,11 +115,11 @@ class Invocation:
 
 def cpu_without_gpu(run: Invocation) -> Patches:
     """There is no GPU, so the script runs on the CPU."""
-    if run.flag("gpus") in (None, "0") or torch.accelerator.is_available():
+    if run.flag("gpus") in (None, "0", 0) or torch.accelerator.is_available():
         return
     if "gpus" in run.typed:
         raise UserError(f"--gpus {run.flags.gpus}: there is no GPU. Use --gpus 0.")
-    run.flags.gpus = "0"
+    run.flags.gpus = 0 if isinstance(run.flags.gpus, int) else "0"
     yield DONE
 
 
@@ -116,6 +134,9 @@ def checked_tables(run: Invocation) -> Patches:
     """Labels and audio are checked before any training, and tables are read however they were saved."""
     if run.classes is not None:
         splits = run.read_splits()
+        run.session.left_out_of_training = left_out_of_training(splits)
+        if run.session.options.trial_folder:
+            splits = for_trial(splits)
         yield serve_tables(run.data, splits)
         yield unlist_missing(glob, run.data, splits)
 
@@ -130,6 +151,12 @@ def evaluation_audio_resampled(run: Invocation) -> Patches:
     if not any(path.suffix == ".wav" for path in list_audio(Path(data["eval_folder"]))):
         raise UserError(f"data.eval_folder holds no .wav file: {data['eval_folder']}")
     yield DONE
+
+
+def _defaults(flags: argparse.Namespace) -> dict[str, Any]:
+    """A script may lay its config over a file of defaults, which another of its flags names."""
+    files = (Path(str(it)) for name, it in vars(flags).items() if "default" in name or "base" in name)
+    return next((read_yaml(it) for it in files if is_yaml(it) and it.is_file()), {})
 
 
 def _check_classes_occur(splits: Mapping[str, Split]) -> None:

@@ -53,7 +53,7 @@ class _LastCheckpoint(Checkpoint):
         with uninterrupted():
             self._path = self._path or self._own_path()
             _flush_logs(self._trainer)
-            self._trainer.save_checkpoint(self._path)
+            self._trainer.save_checkpoint(self._path, weights_only=False)
             while self._outdated:
                 self._remove(self._outdated.pop())
             self._on_saved(self._path)

@@ -19,17 +19,19 @@ from desed_plugins.hosts.desed_task.resuming import sigterm_left_alone
 from desed_plugins.hosts.desed_task.scores import logged_scores
 from desed_plugins.hosts.desed_task.trainer_repairs import TRAINER_REPAIRS
 from desed_plugins.hosts.desed_task.training import Training
-from desed_plugins.hosts.final_scoring import FinalScoring
+from desed_plugins.hosts.final_scoring import DEFAULT_N_THRESHOLDS, FinalScoring
 from desed_plugins.hosts.fixes import Ledger, wrap
+from desed_plugins.hosts.parts import find_classes
 from desed_plugins.hosts.session import Session
 from desed_plugins.hosts.trainer_calls import TrainerCall, around_trainer_calls
 
-DEFAULT_N_THRESHOLDS = 50
-
 
 class LightningRuns:
-    def __init__(self, session: Session, in_every_process: bool = False) -> None:
+    def __init__(self, session: Session, root: Path | None = None, in_every_process: bool = False) -> None:
         """`in_every_process` promises that each process which Lightning starts gets here too."""
+        self._root = root
+        self.evaluates = False
+        """Whether the script was asked to label the evaluation set."""
         self._in_every_process = in_every_process
         self._session = session
         self._config: Mapping[str, Any] | None = None
@@ -58,9 +60,9 @@ class LightningRuns:
 
     def _load_weights(self, original: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
         """A script that only tests loads the weights before it calls the Trainer."""
-        if self._tested_stamp and hasattr(module, "sed_student") and not self._session.records:
+        if self._tested_stamp and "feats" in module.hparams and not self._session.records:
             check_shape(module)
-            stamp.network_plugins(self._tested_stamp).setup(LightningHost(module, n_epochs=0))
+            stamp.network_plugins(self._tested_stamp).setup(self._host(module))
         return original(module, *args, **kwargs)
 
     @contextmanager
@@ -75,20 +77,31 @@ class LightningRuns:
             if folder not in self._session.records:
                 self._open_record(folder, call)
             if call.stage == "fit":
-                stack.enter_context(Training(call, self._session, self._plugins[folder], folder).running())
+                trainer = call.trainer
+                host = self._host(call.module, trainer.max_epochs, trainer.global_rank, call.loader)
+                stack.enter_context(
+                    Training(call, host, self._session, self._plugins[folder], folder).running()
+                )
             else:
                 stack.enter_context(self._testing(call, folder))
             yield
 
+    def _host(self, module: Any, n_epochs: int = 0, rank: int = 0, loader: Any = None) -> LightningHost:
+        return LightningHost(module, n_epochs, rank, self._root, self._session.options, loader)
+
     def _open_record(self, folder: Path, call: TrainerCall) -> None:
         module = call.module
-        classes = list(module.encoder.labels)
+        classes = find_classes(vars(module))
         if (asked := (self._config or module.hparams).get("classes")) and list(asked) != classes:
             raise UserError(f"The script did not take the config's `classes:`. It uses {classes}.")
         trained = self._tested and stamp.checked_stamp(self._tested_stamp, classes, input_range(module))
         plugins = self._plugins[folder] = self._session.plugins(self._config or module.hparams)
-        target = "eval" if _evaluates(module) else "test"
+        target = "eval" if self._evaluates(module) else "test"
         self._final[folder] = FinalScoring(plugins, module.hparams["data"], classes, target)
+        # The embedded trainer reads its data itself.
+        self._session.left_out_of_training = getattr(
+            module, "left_out_of_training", self._session.left_out_of_training
+        )
         record = self._session.open_record(folder, seed=module.hparams["training"]["seed"], classes=classes)
         if self._tested and isinstance(trained, Mapping):
             stamp.record_tested(record, self._tested, trained)
@@ -96,22 +109,21 @@ class LightningRuns:
     @contextmanager
     def _testing(self, call: TrainerCall, folder: Path) -> Iterator[None]:
         module, record = call.module, self._session.records[folder]
-        host = LightningHost(module, n_epochs=0)
+        host = self._host(module)
         with (
             self._session.accelerated(self._plugins[folder], host, folder),
-            self._session.stage(folder, "evaluation" if _evaluates(module) else "test"),
+            self._session.stage(folder, "evaluation" if self._evaluates(module) else "test"),
         ):
             yield
             record.scores = logged_scores(call.trainer)
             self._final[folder].complete(
                 record,
                 folder,
-                partial(predict, module, call.trainer.strategy.root_device),
+                partial(predict, host, call.trainer.strategy.root_device),
                 host.geometry.label_frame_s,
                 module.hparams["training"].get("n_test_thresholds", DEFAULT_N_THRESHOLDS),
             )
 
-
-def _evaluates(module: Any) -> bool:
-    """Whether its test stage labels the evaluation set."""
-    return bool(getattr(module, "evaluation", False))
+    def _evaluates(self, module: Any) -> bool:
+        """Whether its test stage labels the evaluation set."""
+        return self.evaluates or bool(getattr(module, "evaluation", False))

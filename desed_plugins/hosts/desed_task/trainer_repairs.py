@@ -10,7 +10,7 @@ from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
 from pytorch_lightning.utilities import rank_zero_only
 
 from desed_plugins.files import new_folder
-from desed_plugins.hosts.fixes import DONE, Fix, Patches, replace, wrap
+from desed_plugins.hosts.fixes import DONE, Fix, Patches, replace, require_parameters, wrap
 from desed_plugins.hosts.trainer_calls import TrainerCall
 from desed_plugins.ops.streams import borrowed_streams
 
@@ -53,7 +53,7 @@ def teacher_files_hold_teacher(call: TrainerCall) -> Patches:
     def on_test_epoch_end(original: Any) -> None:
         original()
         folder = Path(call.trainer.log_dir, "metrics_test", "teacher")
-        for threshold, predictions in module.test_psds_buffer_teacher.items():
+        for threshold, predictions in getattr(module, "test_psds_buffer_teacher", {}).items():
             if (path := folder / f"predictions_th_{threshold:.2f}.tsv").exists():
                 predictions.to_csv(path, sep="\t", index=False)
 
@@ -65,11 +65,13 @@ def false_alarms_count_threshold_free(call: TrainerCall) -> Patches:
     """The threshold-free PSDS covers the clips without events too."""
 
     def psds(
-        original: Any, scores: Any, ground_truth: Any, durations: Any, *args: Any, **options: Any
+        original: Any, scores: Any, ground_truth_file: Any, durations_file: Any, *args: Any, **options: Any
     ) -> Any:
+        ground_truth, durations = ground_truth_file, durations_file
         if isinstance(ground_truth, dict) and isinstance(durations, dict):
-            table = call.module.hparams["data"]["test_dur" if call.trainer.testing else "synth_val_dur"]
-            listed = sys.modules["sed_scores_eval"].io.read_audio_durations(table)
+            table = call.module.hparams["data"].get("test_dur" if call.trainer.testing else "synth_val_dur")
+            is_there = table and Path(table).exists()
+            listed = sys.modules["sed_scores_eval"].io.read_audio_durations(table) if is_there else {}
             columns, whole = next(iter(scores.values())).columns, _unfiltered(scores, call.module)
             eventless = [clip for clip in listed if clip in whole and clip not in ground_truth]
             scores = scores | {clip: whole[clip][columns] for clip in eventless}
@@ -78,20 +80,26 @@ def false_alarms_count_threshold_free(call: TrainerCall) -> Patches:
         return original(scores, ground_truth, durations, *args, **options)
 
     for recipe in _threshold_free_recipes(call.module):
+        require_parameters(
+            getattr(recipe, THRESHOLD_FREE_PSDS), "scores", "ground_truth_file", "durations_file"
+        )
         yield wrap(recipe, THRESHOLD_FREE_PSDS, psds)
 
 
 def one_mixup_for_all_inputs(call: TrainerCall) -> Patches:
     """Mixup gives the mel and the embeddings the same partners and shares, and mixes the labels once."""
 
-    def mixup(original: Any, features: Any, embeddings: Any, labels: Any, *rows: Any) -> Any:
+    def mixup(original: Any, features: Any, embeddings: Any, labels: Any, *rows: Any, **options: Any) -> Any:
         if embeddings is not None:
             with borrowed_streams():
-                embeddings, _, _ = original(embeddings, None, labels.clone(), *rows)
-        features, _, labels = original(features, None, labels, *rows)
+                embeddings, _, _ = original(embeddings, None, labels.clone(), *rows, **options)
+        features, _, labels = original(features, None, labels, *rows, **options)
         return features, embeddings, labels
 
     if call.stage == "fit" and hasattr(call.module, "apply_mixup"):
+        require_parameters(
+            call.module.apply_mixup, "features", "embeddings", "labels", "start_indx", "stop_indx"
+        )
         yield wrap(call.module, "apply_mixup", mixup)
 
 

@@ -6,14 +6,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from desed_plugins.core.hooks import CLIP_HOOKS
 from desed_plugins.core.pipeline import Pipeline
 from desed_plugins.core.plugin_set import PluginSet
 from desed_plugins.errors import UserError
 from desed_plugins.hosts import stamp
 from desed_plugins.hosts.desed_task.host import LightningHost, input_range
 from desed_plugins.hosts.desed_task.resuming import RESUME_REPAIRS, last_checkpoint_every_epoch
-from desed_plugins.hosts.desed_task.step import EMBEDDINGS_FOLLOW, plugged_in
+from desed_plugins.hosts.desed_task.step import plugged_in
 from desed_plugins.hosts.fixes import wrap
 from desed_plugins.hosts.non_finite import kept_finite
 from desed_plugins.hosts.session import Session
@@ -22,30 +21,35 @@ from desed_plugins.messages import say
 
 
 class Training:
-    def __init__(self, call: TrainerCall, session: Session, plugins: PluginSet, folder: Path) -> None:
-        self._call, self._session, self._plugins, self._folder = call, session, plugins, folder
+    def __init__(
+        self, call: TrainerCall, host: LightningHost, session: Session, plugins: PluginSet, folder: Path
+    ) -> None:
+        self._call, self._host, self._session, self._plugins, self._folder = (
+            call,
+            host,
+            session,
+            plugins,
+            folder,
+        )
         self._record, self._pipeline = session.records[folder], Pipeline.within(plugins)
         if self._pipeline.plugins and (call.trainer.max_epochs or 0) < 1:
             raise UserError("The plugins need the Trainer's max_epochs, to know how far training is.")
-        self._host = LightningHost(call.module, call.trainer.max_epochs, call.trainer.global_rank)
 
     @contextmanager
     def running(self) -> Iterator[None]:
         module, record, pipeline, host = self._call.module, self._record, self._pipeline, self._host
         record.seed, record.plugins, record.activity = host.seed, pipeline.options, pipeline.activity
         say(f"Plugins: {', '.join(self._plugins.plugins) or 'none'}")
-        if host.uses_embeddings and pipeline.implements(*CLIP_HOOKS):
-            record.approximations = [EMBEDDINGS_FOLLOW]
         with ExitStack() as stack:
             self._session.repairs.apply(stack, [last_checkpoint_every_epoch], self._call, self._on_saved)
             self._session.repairs.apply(stack, RESUME_REPAIRS, self._call)
             stack.enter_context(wrap(module, "on_save_checkpoint", self._on_save))
             stack.enter_context(wrap(module, "on_load_checkpoint", self._on_load))
             stack.enter_context(wrap(module, "on_validation_model_eval", self._on_validation))
-            if pipeline.plugins:
-                stack.enter_context(host.patches)
-                stack.enter_context(plugged_in(host, pipeline))
-                record.left_alone = host.left_alone
+            stack.enter_context(host.patches)
+            stack.enter_context(plugged_in(host, pipeline, record))
+            record.left_alone = host.left_alone
+            self._session.found |= host.description
             self._watch = stack.enter_context(kept_finite(host.student, pipeline, self._position))
             stack.enter_context(self._session.stage(self._folder, "train"))
             yield
@@ -69,7 +73,7 @@ class Training:
         self._watch.check_weights()
         original(checkpoint)
         self._take_stock()
-        usage = stamp.for_prediction(self._host, self._plugins, module.hparams.get("net", {}))
+        usage = stamp.for_prediction(self._host, self._plugins)
         checkpoint[stamp.STAMP_KEY] = (
             stamp.make_stamp(self._record, self._pipeline, input_range(module)) | usage
         )

@@ -1,22 +1,26 @@
 """The entry point for FDY-SED's main.py, and for scripts of its shape."""
 
 from contextlib import AbstractContextManager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from desed_plugins.hosts import checkout
 from desed_plugins.hosts.adapter import Adapter, Findings
+from desed_plugins.hosts.fdy_sed.outline import Outline
 from desed_plugins.hosts.requirements import HOSTS_EXTRA
 
 if TYPE_CHECKING:
     from desed_plugins.hosts.session import Session
 
-STAGES = ("main", "train", "validation", "test")
-
 
 class FdySed(Adapter):
-    looks_for = f"a script like FDY-SED's main.py, which defines {', '.join(STAGES)} around a train_cfg"
+    looks_for = (
+        "a script like FDY-SED's main.py, with a function that trains for an epoch and is given a dict of "
+        "the networks and the loader"
+    )
     priority = -10
+    takes_trials = True
     tested_commits: ClassVar = {"190bd36": "the head"}
 
     @property
@@ -28,15 +32,16 @@ class FdySed(Adapter):
         return tuple(sorted(checkout.imported_packages(self.script).intersection(HOSTS_EXTRA)))
 
     def recognises(self) -> bool:
-        return (
-            checkout.defined_functions(self.script) >= set(STAGES)
-            and b"train_cfg" in self.script.read_bytes()
-        )
+        return not checkout.uses_lightning_trainer(self.script) and bool(self.outline.loops)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline.of(self.script, self.description)
 
     def prepared(self, session: "Session") -> AbstractContextManager[None]:
         from desed_plugins.hosts.fdy_sed.script import prepared
 
-        return prepared(self.script, session)
+        return prepared(self.script, self.outline, session)
 
     def examine(self, config: Path | None) -> Findings:
         from desed_plugins.hosts.fdy_sed.examination import examine

@@ -1,21 +1,13 @@
-"""What `doctor` says of an FDY-SED checkout."""
+"""Where an FDY-SED checkout differs from the BDS paper's, for `doctor`."""
 
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 
-from desed_plugins.data.classes import DESED_CLASSES
+from desed_plugins.data.host_configs import with_usual_sections
 from desed_plugins.errors import UserError
 from desed_plugins.hosts import papers
 from desed_plugins.hosts.adapter import Findings
-from desed_plugins.hosts.energy import offline_energy_tracking
-from desed_plugins.hosts.fdy_sed import config as configs
-from desed_plugins.hosts.fdy_sed.repairs import REPAIRS
-from desed_plugins.hosts.fdy_sed.script import checked_tables
-from desed_plugins.hosts.fdy_sed.series import SERIES_REPAIRS
-from desed_plugins.hosts.fixes import Fix, summary
-from desed_plugins.hosts.saving import whole_checkpoints
-from desed_plugins.hosts.stand_ins.swapping import fast_scoring
+from desed_plugins.hosts.fdy_sed.config import DEFAULT_CONFIG, SERVER_CONFIG
 from desed_plugins.settings import read_yaml
 
 # FDY-SED's own, at 190bd36.
@@ -49,20 +41,13 @@ BATCH_SCALING = (
 
 
 def examine(config_path: Path | None) -> Findings:
-    fixes: list[Fix] = [offline_energy_tracking, whole_checkpoints, *REPAIRS, *SERIES_REPAIRS, checked_tables]
-    findings = Findings(shims=[fast_scoring.__name__], repairs={fix.__name__: summary(fix) for fix in fixes})
-    findings.differences = [LAST_EPOCH, papers.SCORER]
-    classes = list(DESED_CLASSES)
-    with suppress(ModuleNotFoundError):
-        classes = list(import_module("utils.settings").get_labeldict())
-    try:
-        config = read_yaml(configs.SERVER_CONFIG) | configs.read_config(config_path or configs.DEFAULT_CONFIG)
-        findings.differences[:0] = papers.differing_settings(
-            config, PAPERS_SETTINGS, "the BDS paper's FDY-SED"
-        )
+    differences = [LAST_EPOCH, papers.SCORER]
+    # The trial names what is wrong with the files.
+    with suppress(UserError):
+        server = read_yaml(SERVER_CONFIG) if SERVER_CONFIG.exists() else {}
+        config = with_usual_sections(read_yaml(config_path or DEFAULT_CONFIG))
+        config = server | config["training"] | config if isinstance(config.get("training"), dict) else config
+        differences[:0] = papers.differing_settings(config, PAPERS_SETTINGS, "the BDS paper's FDY-SED")
         if 0 in (config.get("scaler") or {}).get("dims", ()):
-            findings.differences.append(BATCH_SCALING)
-        configs.checked_splits(config, config["batch_size"], configs.checked_classes(config, classes))
-    except UserError as error:
-        findings.missing += str(error).splitlines()
-    return findings
+            differences.append(BATCH_SCALING)
+    return Findings(differences=differences)

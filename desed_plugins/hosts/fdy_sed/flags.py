@@ -28,7 +28,7 @@ class Flags:
     conf_file: Path | None = None
     log_dir: Path | None = None
     seed: int | None = None
-    repeats: int = 1
+    repeats: int | None = None
     tested_epoch: str = "best"
     resume_from_checkpoint: Path | None = None
     test_from_checkpoint: Path | None = None
@@ -45,20 +45,20 @@ class Flags:
         return cls(**given)
 
     def __post_init__(self) -> None:
-        if self.repeats < 1:
+        if self.repeats is not None and self.repeats < 1:
             raise UserError(f"--repeats {self.repeats}: there must be at least one run.")
         if self.resume_from_checkpoint and self.test_from_checkpoint:
             raise UserError("Give --resume_from_checkpoint or --test_from_checkpoint, not both.")
         if (self.resume_from_checkpoint or self.test_from_checkpoint) and (
-            self.repeats > 1 or self.seed is not None
+            (self.repeats or 1) > 1 or self.seed is not None
         ):
             raise UserError("A checkpoint is one run with its own seed. Leave out --repeats and --seed.")
 
     def seeds(self, configured: Any) -> list[int]:
-        first = configured if self.seed is None else self.seed
-        if not isinstance(first, int) or not 0 <= first <= MAX_SEED + 1 - self.repeats:
+        first, n_runs = configured if self.seed is None else self.seed, self.repeats or 1
+        if not isinstance(first, int) or not 0 <= first <= MAX_SEED + 1 - n_runs:
             raise UserError(f"The seed is {first!r}. Each run's must be a whole number from 0 to {MAX_SEED}.")
-        return list(range(first, first + self.repeats))
+        return list(range(first, first + n_runs))
 
 
 def add_flags(parser: ArgumentParser) -> None:

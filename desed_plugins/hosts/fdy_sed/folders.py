@@ -3,7 +3,7 @@
 import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
-from glob import escape
+from glob import escape, glob
 from itertools import count
 from pathlib import Path
 
@@ -14,10 +14,11 @@ IDENTITY_NAME = "desed_plugins.id"
 
 
 class Folders:
-    """FDY-SED's `<base>_iter_<n>`. An *identity* is equal for runs that would compute the same."""
+    """Such as FDY-SED's `<base>_iter_<n>`. An *identity* is equal for runs that would compute the same."""
 
-    def __init__(self, base: Path) -> None:
-        self._base = base
+    def __init__(self, prefix: str, suffix: str = "") -> None:
+        """A folder's path has its number between these."""
+        self._prefix, self._suffix = prefix, suffix
 
     def is_done(self, identity: str) -> bool:
         earlier = self._of(identity)
@@ -38,16 +39,19 @@ class Folders:
                     continue
                 if not file.tell():
                     print(identity, end="", file=file, flush=True)
-                yield int(folder.name.rpartition("_")[-1]), folder
+                yield int(self._number(folder)), folder
                 return
 
     def _candidates(self, identity: str) -> Iterator[Path]:
         yield from (folder for folder in self._of(identity) if not _is_finished(folder))
-        yield new_folder(Path(f"{self._base}_iter_{n}") for n in count())
+        yield new_folder(Path(f"{self._prefix}{n}{self._suffix}") for n in count())
 
     def _ours(self) -> list[Path]:
-        files = self._base.parent.glob(f"{escape(self._base.name)}_iter_*/{IDENTITY_NAME}")
-        return sorted(file.parent for file in files if file.parent.name.rpartition("_")[-1].isdecimal())
+        files = glob(f"{escape(self._prefix)}*{escape(self._suffix)}/{IDENTITY_NAME}")  # noqa: PTH207
+        return sorted(folder for it in files if self._number(folder := Path(it).parent).isdecimal())
+
+    def _number(self, folder: Path) -> str:
+        return str(folder).removeprefix(self._prefix).removesuffix(self._suffix)
 
     def _of(self, identity: str) -> list[Path]:
         return [folder for folder in self._ours() if read_text(folder / IDENTITY_NAME) == identity]

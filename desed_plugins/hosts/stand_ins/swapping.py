@@ -6,13 +6,13 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from desed_plugins.hosts.fixes import Patches, rebound
+from desed_plugins.hosts.fixes import Patches, Skipped, rebound
+from desed_plugins.hosts.namespaces import modules_under
 from desed_plugins.hosts.stand_ins import decoding
-from desed_plugins.hosts.stand_ins.namespaces import modules_under
 from desed_plugins.hosts.stand_ins.psd_roc import with_fast_psd_roc
 from desed_plugins.hosts.stand_ins.psds_scorer import with_fast_scorer
 from desed_plugins.hosts.stand_ins.sed_eval_metrics import compute_sed_eval_metrics
-from desed_plugins.hosts.stand_ins.stock import NotCovered, say_edited, version_of
+from desed_plugins.hosts.stand_ins.stock import NotCovered, version_of
 
 Function = Callable[..., Any]
 
@@ -45,7 +45,9 @@ def fast_scoring(root: Path) -> Patches:
                     function, stand_in[version] if isinstance(stand_in, dict) else stand_in
                 )
             elif not hasattr(function, "stands_in"):
-                say_edited(name)
+                yield Skipped(
+                    f"fast_scoring of {name}", "it is edited, or calls edited code, and so runs slower"
+                )
     # By identity, which also finds the bindings of `import ... as ...`.
     for namespace in namespaces:
         for name, value in list(namespace.items()):
