@@ -205,14 +205,5 @@ def test_doctor_foresees_the_shims_and_repairs_of_a_run(name, tiny, tmp_path):
     foreseen = {
         line.split(":")[0].strip() for line in report.split("\nRepairs\n")[1].split("\n\n")[0].splitlines()
     }
-    only_for_checkpoints = {
-        "evaluation_audio_resampled",
-        "evaluation_gets_embeddings",
-        "teacher_files_hold_teacher",
-        "results_in_log_dir",
-    }
-    assert foreseen - set(record["repairs"]) <= only_for_checkpoints | (
-        {"decoding_keeps_scores", "audio_at_config_rate", "weak_clips_without_tags"}
-        if name == "small loop"
-        else set()
-    )
+    assert foreseen == set(record["repairs"])
+    assert record["skipped"] == {}

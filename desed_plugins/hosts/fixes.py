@@ -102,7 +102,7 @@ class Ledger:
                 try:
                     entered = [own.enter_context(patch) for patch in fix(*args)]
                 except (DoesNotFit, AttributeError, LookupError, ImportError) as misfit:
-                    # The script lacks something that the stock one has, and may well run without the fix.
+                    # The script lacks something that the stock one has, and may run without the fix.
                     self.skipped[fix.__name__] = (
                         f"no key {misfit}" if isinstance(misfit, KeyError) else str(misfit)
                     )

@@ -36,6 +36,13 @@ class TrainingSet:
             return cls([loader.dataset], [loader.batch_size])
         parts = getattr(loader.dataset, "datasets", [])
         sizes = [it for it in getattr(loader.batch_sampler, "batch_sizes", configured) if it]
+        if parts and len(sizes) != len(parts):
+            with borrowed_streams():
+                drawn = np.searchsorted(
+                    np.cumsum([len(it) for it in parts]), next(iter(loader.batch_sampler or ())), "right"
+                )
+            if (np.diff(drawn) >= 0).all() and len(set(drawn)) == len(parts):
+                sizes = np.bincount(drawn).tolist()
         # Otherwise the script joins its sets in a way of its own.
         return cls(parts if len(parts) == len(sizes) else [], sizes)
 

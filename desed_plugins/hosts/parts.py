@@ -41,18 +41,17 @@ def find_networks(members: Members, told: Description) -> tuple[str, str | None]
     optimiser = find_optimiser(members)
     stepped = {id(it) for group in optimiser.param_groups for it in group["params"]} if optimiser else set()
 
-    def is_trained(name: str) -> bool:
-        return any(id(it) in stepped if stepped else it.requires_grad for it in members[name].parameters())
-
     def twins(name: str) -> list[str]:
         return [it for it in layers if layers[it] == layers[name] and members[it] is not members[name]]
 
-    trained = [told.student] if told.student else [it for it in layers if is_trained(it)] or list(layers)
+    optimised = [name for name in layers if stepped.intersection(map(id, members[name].parameters()))]
+    learning = [name for name in layers if any(it.requires_grad for it in members[name].parameters())]
+    trained = [told.student] if told.student else optimised or learning or list(layers)
     students = [name for name in trained if twins(name)] or trained
     if not students:
         raise UserError(f"The script holds no network where the plugins look for one. {OWN_LOOP}")
     # Without an optimiser, a teacher whose weights are not detached looks trained. It is made second.
-    if len(students) > 1 and (stepped or students[1:] != twins(students[0])):
+    if len(students) > 1 and (optimised or students[1:] != twins(students[0])):
         raise undecided(f"Which of {', '.join(students)} is the student?", f"student: {students[0]}")
     teachers = [told.teacher] if told.teacher else twins(students[0])
     if len(teachers) > 1:

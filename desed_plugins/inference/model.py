@@ -1,5 +1,6 @@
 """A host's model, rebuilt from its checkpoint and checked against what the host computed."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -102,8 +103,10 @@ def _load(host: Host, weights: Weights, stored: Stored) -> None:
 
 def _check(host: Host, stored: Stored, answers: Answers) -> None:
     tolerance = BF16_TOLERANCE if stored.stamp["plugins"].get("fast", {}).get("bf16") else TOLERANCE
-    if np.allclose(fingerprint(host, stored.net), stored.stamp["fingerprint"], tolerance, tolerance):
-        return
+    # A network that needs inputs which the checkpoint cannot describe gives no answer at all.
+    with suppress(TypeError):
+        if np.allclose(fingerprint(host, stored.net), stored.stamp["fingerprint"], tolerance, tolerance):
+            return
     if not answers.network:
         raise which_network(stored, "answered a test signal otherwise than the stock CRNN does")
     raise UserError(

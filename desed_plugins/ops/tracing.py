@@ -20,7 +20,7 @@ STORABLE = re.compile(
     "abs|add|amax|amin|as_strided|cat|clamp|clamp_min|clip|clone|contiguous|conv1d|detach|div|exp|expand|"
     "flatten|float|getitem|interpolate|log|log10|log1p|matmul|max|maximum|mean|min|minimum|mm|mul|neg|pad|"
     "permute|pow|repeat|reshape|rfft|sqrt|square|squeeze|stack|std|stft|sub|sum|to|transpose|truediv|"
-    "unsqueeze|view|where)_*"
+    "unbind|unsqueeze|view|where)_*"
 )
 """Plain arithmetic. A checkpoint must not be able to name any other function."""
 

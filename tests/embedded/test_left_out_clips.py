@@ -29,7 +29,7 @@ def test_it_is_neither_trained_nor_tuned_on_unless_allowed(allowed, leaky, tmp_p
     result = train_embedded(config, tmp_path / "exp", "median_filter", ["median_filter.event_share=0.3"])
 
     data, score = result.module.data, result.record.scores[-1]
-    assert data.left_out_of_training == ([] if allowed else [SHARED])
+    assert result.record.left_out_of_training == ([] if allowed else [SHARED])
     assert (len(data.train.datasets[0]), len(data.test.truth.clips)) == (8 + allowed, 6)
     assert (score["tuned_on_test_clips"], score["missing_clips"]) == (allowed, 0)
     assert capsys.readouterr().err.count(SHARED) == 1

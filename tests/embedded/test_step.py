@@ -136,11 +136,13 @@ def test_the_hosts_settings_are_back_after_the_step(plugins, tiny):
     [("bds,copy_paste,spec_augment", True), ("random_warp", False), ("strong_aug", False)],
 )
 def test_the_hosts_mixup_is_off_only_with_views_or_another_in_its_place(plugins, mixes, tiny, monkeypatch):
-    calls = []
+    module, losses = module_of(merged(tiny, NO_RANDOMNESS)), []
     monkeypatch.setattr(mean_teacher, "MIXUP_PROBABILITY", 1)
-    monkeypatch.setattr(mean_teacher, "_mixup", lambda mel, labels, _: calls.append(1) or (mel, labels))
-    one_step(module_of(tiny), pipeline_of(plugins))
-    assert bool(calls) == mixes
+    monkeypatch.setattr(mean_teacher, "MIXUP_BETA", 50)
+    monkeypatch.setattr(torch, "randperm", lambda n, **_: torch.arange(n).roll(1))
+    for module.hparams["training"]["mixup"] in ("soft", None):
+        losses.append(one_step(module, pipeline_of(plugins))[0].item())
+    assert (losses[0] != losses[1]) == mixes
 
 
 def test_real_strong_clips_count_as_real(tiny):
@@ -223,13 +225,9 @@ def test_the_weak_loss_is_the_bce_against_the_soft_tags(name, size, tiny, device
     assert loss == pytest.approx(bce(strong, strong_tags.ceil()) + 0.5 * bce(weak, weak_tags), rel=1e-5)
 
 
-def frame_shift(features):
-    return features
-
-
-class Shifts(MeanTeacher):
+class Reverses(MeanTeacher):
     def training_step(self, batch, index):
-        return super().training_step([frame_shift(batch[0]), *batch[1:]], index)
+        return super().training_step([batch[0].flip(-1), *batch[1:]], index)
 
 
 class FixedSizes(MeanTeacher):
@@ -251,10 +249,10 @@ class OwnMel(MeanTeacher):
 @pytest.mark.parametrize(
     ("module_class", "plugins", "message"),
     [
-        (Shifts, "rct", "calls frame_shift"),
+        (Reverses, "rct", "moves frames in time"),
         (FixedSizes, "rct", "did not read"),
         (OwnMel, "bds", "did not pass the whole batch"),
-        (NoTeacherNoBce, "sct", "and then self.sed_teacher"),
+        (NoTeacherNoBce, "sct", "through sed_teacher"),
         (NoTeacherNoBce, "vanilla_mixup", "would round up"),
         (NoTeacherNoBce, "strong_aug", "would round up"),
     ],
@@ -262,7 +260,6 @@ class OwnMel(MeanTeacher):
 def test_an_edit_that_would_train_wrongly_is_refused(module_class, plugins, message, tiny):
     with pytest.raises(UserError, match=message):
         one_step(module_of(tiny, module_class=module_class), pipeline_of(plugins))
-    assert frame_shift(1) == 1
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -279,6 +276,8 @@ def test_no_plugin_waits_for_the_gpu(plugins, options, tiny):
     module = module_of(merged(tiny, {"training": {"mixup": None}}), "cuda")
     batch = first_batch(module)
     with plugged_in(LightningHost(module, 1), pipeline_of(plugins, *EAGER_BDS, *options)):
+        # The first step is rehearsed, which reads values.
+        module.training_step(first_batch(module), 0)
         torch.cuda.set_sync_debug_mode("error")
         try:
             loss = module.training_step(batch, 0)

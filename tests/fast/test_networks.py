@@ -230,11 +230,13 @@ def test_the_compiled_path_gives_the_same(monkeypatch):
 @pytest.mark.parametrize("plugins", ["rct,bi_bds,fast", "bds,fdy,fast"])
 def test_a_step_never_reads_a_value_from_its_device(plugins, tiny):
     """A tensor on the meta device has no values, so whatever would wait for a GPU raises."""
-    module = module_of(merged(tiny, {"training": {"mixup": None}}), "meta")
+    module = module_of(merged(tiny, {"training": {"mixup": None}}))
     warps = [f"random_warp.methods={','.join(WARPS.names())}", "random_warp.max_chained=5"] * (
         "rct" in plugins
     )
     host = LightningHost(module, n_epochs=1)
     with host.patches, plugged_in(host, Pipeline.of(plugins, *EAGER_BDS, *warps)):
-        module.training_step(first_batch(module), 0).backward()
+        # The first step is rehearsed, which reads values.
+        module.training_step(first_batch(module), 0)
+        module.training_step(first_batch(module.to("meta")), 1).backward()
     assert all(it.grad.is_meta for it in module.sed_student.parameters())

@@ -76,6 +76,18 @@ def test_the_logged_total_includes_the_plugins_losses(loop):
     assert totals[0] - totals[1] == pytest.approx(float(logged), rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('mask_ratios=train_cfg["time_mask_ratios"]', "mask_ratios=[2, 3]"),
+        ('train_cfg["mixup_type"] is not None', "True"),
+    ],
+)
+def test_a_mask_or_mixup_with_settings_of_the_users_own_stays_aligned(old, new, loop):
+    loop.edit(old, new)
+    assert loop.run("--plugins", "copies,alike").output.count("views are alike") == 8
+
+
 def test_a_shift_that_the_user_took_out_stays_out(loop):
     loop.edit('mels, labels = frame_shift(mels, labels, train_cfg["net_pooling"])', "pass")
     loop.edit("def train(", "def frame_shift(*_):\n    raise SystemExit(9)\n\n\ndef train(")
@@ -86,8 +98,6 @@ def test_a_shift_that_the_user_took_out_stays_out(loop):
     ("old", "new", "message"),
     [
         ('train_cfg["batch_sizes"]\n    ', "2, 2, 2\n    ", "did not read"),
-        ('mask_ratios=train_cfg["time_mask_ratios"]', "mask_ratios=[2, 3]", "with FDY-SED's arguments"),
-        ('train_cfg["mixup_type"] is not None', "True", "calls mixup()"),
         (
             'train_cfg["feat_ext"](wavs)',
             'train_cfg["feat_ext"].forward(wavs)',

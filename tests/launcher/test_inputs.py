@@ -45,7 +45,8 @@ def test_an_edited_dataset_is_resampled_in_time_whichever_layout_it_asks_for(cha
     torchaudio = pytest.importorskip("torchaudio")
 
     class Clips:
-        fs = 8000
+        def __init__(self, encoder=None, fs=8000):
+            self.fs = fs
 
         def __getitem__(self, path):
             return torchaudio.load(path, channels_first=channels_first)

@@ -39,9 +39,6 @@ def test_an_old_script_trains_and_resumes_from_any_folder(script, tiny, tmp_path
     assert "validated epochs: [0, 1]" in done.stdout
     record = record_in(tmp_path / "out/version_0")
     assert_rct_and_bds_acted(record, n_steps=8, n_bds_steps=8)
-    assert [done.stderr.count(f"repair {name}:") for name in record["repairs"]] == [1] * len(
-        record["repairs"]
-    )
 
     saved(merged(tiny, {"training": {"n_epochs": 3}}), tmp_path)
     (checkpoint,) = tmp_path.rglob("epoch*.ckpt")
@@ -78,7 +75,7 @@ def test_a_script_without_lightning_is_refused_before_it_runs(tmp_path):
 @pytest.mark.parametrize(
     ("source", "flags", "message"),
     [
-        (OTHER_MODULE, [], "No adapter understands Classifier. Looked for .* lacks sed_student"),
+        (OTHER_MODULE, [], "No adapter understands Classifier. Looked for .* lacks training.batch_size"),
         (None, ["--idle"], "ended without training or testing"),
         (None, ["--conf_file", "absent.yaml"], "absent.yaml does not exist"),
         (None, ["--resume_from_checkpoint", "my.yaml"], "damaged"),

@@ -1,11 +1,13 @@
 """Each shim, with a use that fails without it."""
 
 import io
+import logging
 import multiprocessing
 import sys
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from types import SimpleNamespace
+from unittest import mock
 
 import codecarbon
 import numpy as np
@@ -51,7 +53,7 @@ def _():
 @use_of("cuda_calls_on_cpu")
 def _():
     torch.cuda.set_device("cuda:0" if torch.cuda.is_available() else "cpu")
-    assert torch.cuda.current_device() == 0
+    assert (torch.cuda.current_device(), torch.ones(1).cuda().item()) == (0, 1)
 
 
 @use_of("compute_on_step")
@@ -112,6 +114,42 @@ def _():
 @use_of("librosa_positional_rates")
 def _():
     assert len(import_module("librosa").resample(np.zeros(441), 44100, 16000)) == 160
+
+
+@use_of("torchaudio_backends")
+def _():
+    assert import_module("torchaudio").list_audio_backends()
+
+
+@use_of("lightning_without_tips")
+def _():
+    logger = logging.getLogger("pytorch_lightning.utilities.rank_zero")
+    with mock.patch.object(logger, "callHandlers") as shown, mock.patch.object(logger, "isEnabledFor"):
+        pl.Trainer(logger=False)
+    said = [call.args[0].getMessage() for call in shown.call_args_list]
+    assert said
+    assert not any("Tip" in it for it in said)
+
+
+@use_of("sed_scores_eval_before_2024")
+def _():
+    library = import_module("sed_scores_eval")
+    make_table = import_module("sed_scores_eval.utils.scores").create_score_dataframe
+    scores = {"a": make_table(np.array([[0.9, 0.1], [0.1, 0.8]]), np.arange(3.0), ["x", "y"])}
+    arguments = scores, {"a": [(0, 1, "x"), (1, 2, "y")]}, {"a": 2}
+    criteria = {
+        "dtc_threshold": 0.7,
+        "gtc_threshold": 0.7,
+        "cttc_threshold": None,
+        "alpha_ct": 0,
+        "alpha_st": 1,
+    }
+    with applied(scorers.sed_scores_eval_writable_arrays):
+        psds, curve, _curves, *_ = library.intersection_based.psds(*arguments, **criteria)
+        _, by_class, _, _ = library.intersection_based.psds(*arguments, **criteria)
+    assert (psds, by_class) == (1, {"x": 1, "y": 1})
+    plot = {"unit_of_time": "hour", "max_efpr": 100, "psds": psds, "filename": io.BytesIO()}
+    library.utils.visualization.plot_psd_roc(curve, **criteria, **plot)
 
 
 @use_of("trainer_arguments")

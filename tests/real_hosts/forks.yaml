@@ -11,7 +11,7 @@ dongYoun2/dcase-2022-challenge-task4:
   needs: [speechbrain]
   output_flags: [--save_path, ., --exp_name, exp]
   network: recipes/dcase2022_task4_baseline/local/models/fdcrnn.py
-  changes: {scheduler: {params: {n_epochs_warmup: 1}}}
+  changes: {scheduler: {params: {n_epochs_warmup: 0.5}}}
 tanmayy24/FMSG-NTU_DCASE_2022_Task_4:
   commit: e59c2ac
   script: recipes/dcase2022_task4_baseline/train_stage_two_s_1.py
@@ -38,6 +38,7 @@ frednam93/FilterAugSED:
   commit: 7f0e55c
   script: main.py
   config: configs/config_updated_filtaug.yaml
+  network: utils/model.py
 frednam93/MDFD-SED:
   commit: 31edde4
   script: main.py

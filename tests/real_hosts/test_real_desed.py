@@ -20,7 +20,7 @@ from tests.data.real_desed import TABLES, clips_of, overlapping, write_stand_ins
 from tests.support.forked import watched
 from tests.support.hosts import HEAD, clone, tiny_host
 from tests.support.pretrained import EMBEDDED_SETS, SCORED_MAESTRO_CLASSES
-from tests.support.runs import merged, saved, with_own_data
+from tests.support.runs import merged, record_in, saved, with_own_data
 
 pytestmark = pytest.mark.host
 
@@ -117,6 +117,7 @@ def test_a_stock_config_starts_without_the_35_shared_clips(
     assert tested >= set(validation)
     (note,) = [line for line in run.output.splitlines() if "left out of training" in line]
     assert all(clip in note for clip in shared)
+    assert record_in(tmp_path / "exp/version_0")["left_out_of_training"] == shared
 
 
 @pytest.mark.parametrize("name", ["FDY-SED", "2023"])
@@ -132,6 +133,7 @@ def test_an_unlabelled_test_clip_is_not_listed(name, tiny, tmp_path):
     run = host.run(prepare=print_unlabelled_counts, keep_steps=False)
     assert "unlabelled clips: 8\n" in run.output
     assert run.output.count(shared) == 1
+    assert record_in(host.results())["left_out_of_training"] == [shared]
 
 
 def print_unlabelled_counts():

@@ -45,7 +45,7 @@ def standing_in(root):
     with ExitStack() as stack, uncovered, mock.patch.object(stock, "say", side_effect=AssertionError):
         ledger = Ledger()
         ledger.apply(stack, [fast_scoring], root)
-        assert ledger.names
+        assert (ledger.names, ledger.skipped) == (["fast_scoring"], {})
         yield
 
 

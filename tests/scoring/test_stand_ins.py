@@ -170,12 +170,12 @@ def test_every_binding_is_replaced_whatever_the_layout_and_then_restored(toy_hos
 
 
 @pytest.mark.parametrize("edit", [('"slow", ', '"slow", 1 * '), (">3", ">4")], ids=["function", "helper"])
-def test_an_edited_function_is_left_alone_and_named(edit, toy_host, tmp_path, capsys):
+def test_an_edited_function_is_left_alone_and_named(edit, toy_host, tmp_path):
     user = toy_host(MEASURES.replace(*edit))
     with ExitStack() as stack:
-        Ledger().apply(stack, [fast_scoring], tmp_path)
+        (ledger := Ledger()).apply(stack, [fast_scoring], tmp_path)
         assert user.compute_sed_eval_metrics(1)[0] == "slow"
-    assert capsys.readouterr().err.count("compute_sed_eval_metrics is not the host's stock code") == 1
+    assert list(ledger.skipped) == ["fast_scoring of compute_sed_eval_metrics"]
 
 
 def test_an_encoder_of_the_users_own_is_not_bypassed():

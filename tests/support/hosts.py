@@ -67,10 +67,9 @@ class TinyHost:
         command = ["run", self.script, "--conf_file", config] if self.script else ["train", config]
         return watched(*command, "--log_dir", "exp", *flags, cwd=self.folder, **options)
 
-    def doctor(self, **options):
-        return watched(
-            "doctor", self.script, "--conf_file", saved(self.config, self.folder), cwd=self.folder, **options
-        )
+    def doctor(self, *flags, **options):
+        config = saved(self.config, self.folder)
+        return watched("doctor", self.script, "--conf_file", config, *flags, cwd=self.folder, **options)
 
     def results(self, number=0):
         return self.folder / (f"exp_iter_{number}" if self.is_loop else f"exp/version_{number}")
@@ -91,6 +90,10 @@ class TinyHost:
 def tiny_host(name, tiny, folder):
     if name == "embedded":
         return TinyHost(name, folder, tiny)
+    if name == "small fork":
+        (folder / "host").mkdir()
+        script = Path(shutil.copy(Path(__file__).with_name("lightning_script.py"), folder / "host/team.py"))
+        return TinyHost(name, folder, merged(tiny, {"training": {"batch_size": [2] * 4}}), script, script)
     if name in ("small loop", "FDY-SED"):
         script = folder / "host/main.py"
         if name == "FDY-SED":

@@ -18,6 +18,8 @@ distinct_tags = tests.support.probes:DistinctTags
 reporter = tests.support.probes:Reporter
 label_echo = tests.support.probes:LabelEcho
 alike = tests.support.probes:Alike
+stripes = tests.support.probes:Stripes
+silence = tests.support.probes:Silence
 [desed_plugins.warps]
 reverse = tests.support.probes:reverse
 """
@@ -34,7 +36,7 @@ class Copies(Plugin):
 
 
 class Alike(Plugin):
-    """With `copies`: says of each pass over the whole batch whether the views' inputs equal the originals'."""
+    """With `copies`: says of each network's pass whether the views' inputs equal the originals'."""
 
     @hookimpl
     def setup(self, host):
@@ -50,6 +52,28 @@ class Alike(Plugin):
 
         for role in ("student", "teacher"):
             getattr(host, role).register_forward_pre_hook(partial(report, role), with_kwargs=True)
+
+
+class Stripes(Plugin):
+    """Makes one band of the mel, drawn at random, the loudest."""
+
+    @hookimpl
+    def edit_features(self, batch, step):
+        batch.features[:, step.rng.integers(batch.features.shape[1])] = 1e4
+
+
+class Silence(Plugin):
+    """Silences the second half of each clip: on the waveform if it is told to, as bds is, else on the mel."""
+
+    @hookimpl
+    def edit_audio(self, batch, step):
+        if step.views_follow:
+            batch.audio[:, batch.audio.shape[1] // 2 :] = 0
+
+    @hookimpl
+    def edit_features(self, batch, step):
+        if not step.views_follow:
+            batch.features[..., batch.features.shape[-1] // 2 :] = 0
 
 
 class VaryingCopies(Plugin):

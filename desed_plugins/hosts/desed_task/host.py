@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import sys
 from collections.abc import Iterator, MutableMapping
 from dataclasses import replace
 from pathlib import Path
@@ -75,6 +76,8 @@ class LightningHost(ScriptHost):
         for owner in type(self.module).__mro__:
             if "training_step" in vars(owner) and not owner.__module__.startswith("pytorch_lightning"):
                 yield inspect.unwrap(vars(owner)["training_step"]).__globals__
+                # The step may be a wrapper from elsewhere.
+                yield getattr(sys.modules.get(owner.__module__), "__dict__", {})
 
     def stock_inputs(self, batch: Batch, rows: slice) -> Any:
         further = {"embeddings": batch.embeddings, "classes_mask": batch.class_mask}

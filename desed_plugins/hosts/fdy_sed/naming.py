@@ -62,5 +62,5 @@ class FolderCall:
             Path(inside).parent.mkdir(parents=True, exist_ok=True)
             self.run(number, config, state)
         noted = mapped(lambda it: str(it).removeprefix(scratch) if isinstance(it, str | Path) else it, state)
-        paths = {key: noted[key] for key, value in state.items() if value != self.state.get(key)}
+        paths = {key: noted[key] for key, value in state.items() if noted[key] != value}
         return Path(paths["best_paths"][0]).parent, paths

@@ -100,7 +100,9 @@ class Augmenters:
 
         with suppress(Exception), self.functions.intercepted(spoil, only=[identity[0]]):
             passes = self._rehearsal.run(*self._rehearsal.probe(sizes, seed), seed)
-            return all(map(passes.has_nan, passes.inputs))
+            # A shift of one network's input alone cannot be made on the originals, and the check refuses it.
+            is_shift = self.found[identity].behaviour.effect is Effect.SHIFT_OR_MASK
+            return (all if is_shift else any)(map(passes.has_nan, passes.inputs))
         return True
 
 

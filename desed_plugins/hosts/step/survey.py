@@ -43,6 +43,9 @@ class Survey:
         for role, was_passed in {"front_end": passes.mels, "student": "student" in passes.inputs}.items():
             if not was_passed:
                 raise not_passed(host, role)
+        if self._has_views and any(len(it.spans) > 1 for it in self._augmenters.found.values()):
+            # A function gets some of the groups, which a step cannot have picked without their sizes.
+            self._rehearsal.sizes.check_read()
         host.route = find_route(self._rehearsal, self._augmenters, self._sizes)
         self.has_further_features = hears_past_mel(self._rehearsal, self._augmenters, self._sizes)
 
