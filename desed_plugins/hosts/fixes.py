@@ -75,7 +75,7 @@ class Skipped(AbstractContextManager[None]):
 
 
 def require_parameters(function: Any, *first: str) -> None:
-    """A patch that passes arguments on by position or by name needs them where the stock function has them."""
+    """A patch that passes arguments on needs them where the stock function has them."""
     if tuple(inspect.signature(function).parameters)[: len(first)] != first:
         raise DoesNotFit(f"{function.__qualname__} takes other arguments")
 

@@ -169,7 +169,7 @@ def _():
 def _():
     scores, tags = torch.tensor([[0.9, 0.1], [0.8, 0.7], [0.2, 0.6]]), torch.tensor([[1, 0], [1, 0], [1, 1]])
     f_beta = torchmetrics.classification.f_beta
-    for old in (pl.metrics.classification.F1, f_beta.F1, f_beta.F1Score):
+    for old in (pl.metrics.classification.F1, f_beta.F1, f_beta.F1Score, torchmetrics.F1Score):
         assert old(2, average="macro", compute_on_step=False)(scores, tags) == pytest.approx(
             (4 / 5 + 2 / 3) / 2
         )

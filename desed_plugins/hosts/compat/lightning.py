@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import pytorch_lightning as pl
 import torch
+import torchmetrics
 from pytorch_lightning.core.mixins import HyperparametersMixin
 from torchmetrics import Metric
 from torchmetrics.classification import MultilabelF1Score, f_beta
@@ -61,8 +62,9 @@ def multilabel_f1() -> Patches:
         return _old_f1(*args, **options)
 
     yield replace(pl, "metrics", SimpleNamespace(classification=SimpleNamespace(F1=f1)))
-    yield replace(f_beta, "F1", f1)
-    yield replace(f_beta, "F1Score", f1)
+    for module in (torchmetrics, torchmetrics.classification, f_beta):
+        yield replace(module, "F1", f1)
+        yield replace(module, "F1Score", f1)
 
 
 def compute_on_step() -> Patches:

@@ -18,7 +18,12 @@ def layout_of(config: Mapping[str, Any]) -> Layout:
 
 
 def check_config(config: Mapping[str, Any]) -> None:
-    pretrained = config.get("pretrained") or {}
+    training, pretrained = (config.get(name) or {} for name in ("training", "pretrained"))
+    if not isinstance(training.get("batch_size", []), list | tuple):
+        raise UserError(
+            f"training.batch_size is {training['batch_size']}. It needs a list with a size for each group, "
+            "such as [12, 12, 24] for strong, weak and unlabelled clips."
+        )
     if pretrained.get("e2e"):
         raise UserError(
             "pretrained.e2e is not supported: the plugins cannot reach a pretrained model inside the step. "
