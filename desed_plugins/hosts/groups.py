@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,21 @@ class TrainingSet:
     """A `ConcatDataset` with a part for each group, from which each batch takes so many clips in turn."""
 
     parts: Sequence[Any]
-    sizes: Sequence[int]
+    listed: Sequence[int]
+    """The sizes as the script lists them. The embedded trainer has a 0 for a group that it does without."""
+
+    @property
+    def sizes(self) -> list[int]:
+        return [size for size in self.listed if size]
+
+    @property
+    def usual(self) -> list[Supervision]:
+        """By place, for groups whose events are too rare to be seen: strong, then weak, then unlabelled."""
+        kinds = [Supervision.STRONG] * max(1, len(self.listed) - 2) + [
+            Supervision.WEAK,
+            Supervision.UNLABELLED,
+        ]
+        return list(compress(kinds if len(self.listed) != 2 else kinds[::2], self.listed))
 
     @classmethod
     def of(cls, loader: DataLoader[Any], configured: Sequence[int]) -> "TrainingSet":
@@ -35,16 +49,16 @@ class TrainingSet:
         if loader.batch_size:
             return cls([loader.dataset], [loader.batch_size])
         parts = getattr(loader.dataset, "datasets", [])
-        sizes = [it for it in getattr(loader.batch_sampler, "batch_sizes", configured) if it]
-        if parts and len(sizes) != len(parts):
-            with borrowed_streams():
-                drawn = np.searchsorted(
-                    np.cumsum([len(it) for it in parts]), next(iter(loader.batch_sampler or ())), "right"
-                )
-            if (np.diff(drawn) >= 0).all() and len(set(drawn)) == len(parts):
-                sizes = np.bincount(drawn).tolist()
-        # Otherwise the script joins its sets in a way of its own.
-        return cls(parts if len(parts) == len(sizes) else [], sizes)
+        listed = list(getattr(loader.batch_sampler, "batch_sizes", configured))
+        if np.count_nonzero(listed) == len(parts):
+            return cls(parts, listed)
+        with borrowed_streams():
+            indices = next(iter(loader.batch_sampler or ()), [])
+        drawn = np.searchsorted(np.cumsum([len(it) for it in parts]), indices, side="right")
+        if parts and (np.diff(drawn) >= 0).all() and len(set(drawn)) == len(parts):
+            return cls(parts, np.bincount(drawn).tolist())
+        # The script joins its sets in a way of its own.
+        return cls([], listed)
 
     def groups(self, labels: Place, told: Sequence[GroupEntry]) -> tuple[Group, ...]:
         if told and len(told) != len(self.sizes):
@@ -53,7 +67,9 @@ class TrainingSet:
             )
         if not (told or self.parts):
             raise undecided("The training set is no ConcatDataset of groups. Which are they?", EXAMPLE)
-        kinds = [Supervision(it.labels) for it in told] or [_supervision(it, labels) for it in self.parts]
+        kinds = [Supervision(it.labels) for it in told] or [
+            _supervision(part, labels) or usual for part, usual in zip(self.parts, self.usual, strict=True)
+        ]
         return lay_out(zip(kinds, self.sizes, strict=True))
 
     def real_clips(
@@ -142,8 +158,8 @@ def _is_strong(group: Group) -> bool:
     return group.supervision is Supervision.STRONG
 
 
-def _supervision(part: Any, place: Place) -> Supervision:
-    """The hosts put a weak clip's tags in frame 0."""
+def _supervision(part: Any, place: Place) -> Supervision | None:
+    """None if no clip that is read has a label. The hosts put a weak clip's tags in frame 0."""
     n_tagged = 0
     for index in np.unique(np.linspace(0, len(part) - 1, N_CLIPS_READ, dtype=int)):
         labels = torch.as_tensor(read_clip(part, int(index))[place])
@@ -151,7 +167,7 @@ def _supervision(part: Any, place: Place) -> Supervision:
             return Supervision.STRONG
         if (n_tagged := n_tagged + bool(labels.any())) == 3:
             break
-    return Supervision.WEAK if n_tagged else Supervision.UNLABELLED
+    return Supervision.WEAK if n_tagged else None
 
 
 def _sources(part: Any) -> Iterator[tuple[Any, int]]:

@@ -15,6 +15,7 @@ from desed_plugins.data.tables import read_durations
 from desed_plugins.errors import UserError, listed
 from desed_plugins.hosts.fixes import DONE, Patch, wrap
 
+UNKNOWN_CLASSES = "the script keeps its classes in a place of its own, and the config has no `classes:`"
 TEXT_COLUMNS = ("filename", "event_label", "event_labels")
 
 

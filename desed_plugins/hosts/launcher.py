@@ -70,7 +70,7 @@ def hosted(adapter: Adapter, session: "Session") -> Iterator[None]:
         return UserError(f"{name} {event}, so no plugin ran. Looked for {adapter.looks_for}. {OWN_LOOP}")
 
     def refuse_unattached(*_: object) -> None:
-        if not session.is_training:
+        if session.stage_name is None:
             raise no_plugin_ran("began to train before the adapter had found its training step")
 
     with (

@@ -1,5 +1,6 @@
 """Finding the networks, the front end and the like among the things that a script holds, by what they are."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -91,15 +92,21 @@ def find_classes(members: Members) -> list[str]:
 
 
 def places_of(
-    holder: MutableMapping[Any, Any], sizes: Sequence[int], depth: int = MAX_DEPTH
-) -> Iterator[tuple[MutableMapping[Any, Any], Any]]:
+    state: MutableMapping[Any, Any], sizes: Sequence[int]
+) -> list[tuple[MutableMapping[Any, Any], Any]]:
     """Each mapping and key under which the list of the groups' sizes stands."""
+    places = list(_places_of(state, list(sizes), MAX_DEPTH))
+    # Another setting may have the same numbers by chance.
+    return [(holder, key) for holder, key in places if re.search("batch|bs", str(key))] or places
+
+
+def _places_of(holder: MutableMapping[Any, Any], sizes: list[int], depth: int) -> Iterator[Any]:
     for key, value in holder.items():
         if isinstance(value, list | tuple) and all(type(it) is int for it in value):
-            if [it for it in value if it] == list(sizes):
+            if [it for it in value if it] == sizes:
                 yield holder, key
         elif depth and isinstance(value, MutableMapping):
-            yield from places_of(value, sizes, depth - 1)
+            yield from _places_of(value, sizes, depth - 1)
 
 
 def _first(value: Any, fits: Callable[[Any], bool], depth: int = MAX_DEPTH) -> Any:

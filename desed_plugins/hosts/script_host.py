@@ -23,7 +23,7 @@ from desed_plugins.hosts.fixes import DONE, Patch
 from desed_plugins.hosts.groups import TrainingSet, has_mixed_group, with_domain_flags
 from desed_plugins.hosts.namespaces import modules_under
 from desed_plugins.hosts.options import LaunchOptions
-from desed_plugins.hosts.step.items import BatchLayout, Items
+from desed_plugins.hosts.step.items import BatchLayout, Items, by_place
 from desed_plugins.ops.tracing import Trace, leaves, mapped
 
 WARMUP_SHARE = 0.25
@@ -138,10 +138,11 @@ class ScriptHost(Host, ABC):
         self.has_domain_flags = has_mixed_group(self.real_clips)
         return with_domain_flags(loader, self.real_clips) if self.has_domain_flags else DONE
 
-    def on_device(self, items: Items) -> Items:
-        """Those that the plugins work on. The script moves the rest, if it wants them there."""
-        device, last = next(self.student.parameters()).device, list(items)[-1:] * self.has_domain_flags
-        return items | {at: items[at].to(device) for at in (*self.layout.fields.values(), *last)}
+    def items_of(self, collated: Any) -> tuple[Items, Tensor | None]:
+        """With those that the plugins work on moved to the device, and the flags of `flag_domains`."""
+        items, device = by_place(collated), next(self.student.parameters()).device
+        real = items.popitem()[1].to(device) if self.has_domain_flags else None
+        return items | {at: items[at].to(device) for at in self.layout.fields.values()}, real
 
     def progress(self, epoch: int, batch_index: int) -> Progress:
         if self.is_trial:

@@ -38,7 +38,8 @@ class Session:
         self.found: dict[str, Any] = {}
         """What the adapter has found out about the script, in the keys of a `Description`."""
         self.left_out_of_training: list[str] = []
-        self.is_training = False
+        self.stage_name: StageName | None = None
+        """Of the latest stage. None while no adapter has attached."""
         self._owes_summary = options is not None
         self.records: dict[Path, RunRecord] = {}
         """By output folder."""
@@ -87,7 +88,7 @@ class Session:
             record.left_out_of_training = self.left_out_of_training
         self.save(folder)
         self._sum_up_fixes()
-        self.is_training = name == "train"
+        self.stage_name = name
         try:
             with measured(record, name) as self.read_meter:
                 yield
@@ -96,7 +97,6 @@ class Session:
             record.status = "stopped" if is_stopping() else "failed"
             raise
         finally:
-            self.is_training = False
             self.save(folder)
             if record.status == "stopped" and name == "train" and folder in self._last_checkpoints:
                 update_costs(self._last_checkpoints[folder], record)

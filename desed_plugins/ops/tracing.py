@@ -5,7 +5,8 @@ A trace keeps the shapes with which it was recorded, and leaves out whatever was
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -45,6 +46,8 @@ class Trace:
     operations: Sequence[Operation]
     outputs: Any
     """Lists and mappings of slots and constants."""
+    _moved: dict[tuple[int, torch.device], Tensor] = field(default_factory=dict)
+    """Constants that were recorded on another device."""
 
     def __call__(self, *inputs: Tensor | None) -> Any:
         device = next(it for it in inputs if it is not None).device
@@ -56,7 +59,11 @@ class Trace:
                 return values[leaf.index]
             if isinstance(leaf, torch.device):
                 return device
-            return leaf.to(device) if isinstance(leaf, Tensor) else leaf
+            if isinstance(leaf, Tensor) and leaf.device != device:
+                if (key := (id(leaf), device)) not in self._moved:
+                    self._moved[key] = leaf.to(device)
+                return self._moved[key]
+            return leaf
 
         for it in self.operations:
             results = it.function(*mapped(filled, it.args), **mapped(filled, it.kwargs))
@@ -64,7 +71,11 @@ class Trace:
         return mapped(filled, self.outputs)
 
     def reads(self, index: int) -> bool:
-        return Slot(index) in _slots([self.outputs, [(it.args, it.kwargs) for it in self.operations]])
+        return Slot(index) in self._read_slots
+
+    @cached_property
+    def _read_slots(self) -> set[Slot]:
+        return _slots([self.outputs, [(it.args, it.kwargs) for it in self.operations]])
 
     def stored(self) -> dict[str, Any]:
         """As values that a weights-only checkpoint can hold."""

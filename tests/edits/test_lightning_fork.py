@@ -9,7 +9,7 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 
 from tests.support.commands import tables
 from tests.support.forked import watched
-from tests.support.runs import EAGER_BDS_FLAGS, assert_rct_and_bds_acted, record_in
+from tests.support.runs import EAGER_BDS_FLAGS, assert_rct_and_bds_acted, record_in, saved
 
 MELS = "noisy, clean = self.front(self.hiss(audio)), self.front(audio)"
 
@@ -149,6 +149,19 @@ def test_any_other_movement_is_refused_before_the_first_step(added, message, for
     )
     refused = fork.run("--plugins", "rct", expect=2)
     assert (message in refused.output, refused.steps) == (True, [])
+
+
+def test_a_network_that_returns_logits_is_refused(fork):
+    fork.edit("[:, None, None], clips", "[:, None, None] - 1, clips")
+    assert "such as logits" in fork.run("--plugins", "bds", expect=2).output
+
+
+def test_the_data_is_checked_whatever_the_flag_for_the_config_is_called(fork):
+    fork.script.write_text(fork.script.read_text().replace("conf_file", "cfg"))
+    watched(
+        "run", fork.script, "--cfg", saved(fork.config, fork.folder).name, "--log_dir", "exp", cwd=fork.folder
+    )
+    assert "checked_tables" in record_in(fork.results())["repairs"]
 
 
 def test_a_movement_that_begins_in_a_later_epoch_is_refused_then(fork):

@@ -119,6 +119,7 @@ def _():
 @use_of("torchaudio_backends")
 def _():
     assert import_module("torchaudio").list_audio_backends()
+    import_module("torchaudio.backend.no_backend")
 
 
 @use_of("lightning_without_tips")
@@ -154,7 +155,9 @@ def _():
 
 @use_of("trainer_arguments")
 def _():
-    trainer = pl.Trainer(gpus=0, distributed_backend=None, flush_logs_every_n_steps=1, **QUIET)
+    trainer = pl.Trainer(
+        gpus=0, distributed_backend=None, flush_logs_every_n_steps=1, amp_backend="native", **QUIET
+    )
     assert trainer.strategy.root_device.type == "cpu"
 
 

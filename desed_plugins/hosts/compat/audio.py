@@ -9,6 +9,7 @@ import soundfile
 import torch
 from torch import Tensor
 
+from desed_plugins.hosts.compat.packages import stand_in_module
 from desed_plugins.hosts.fixes import Patches, replace
 
 
@@ -44,6 +45,8 @@ def torchaudio_backends() -> Patches:
         yield replace(torchaudio, "list_audio_backends", lambda: ["soundfile"])
         yield replace(torchaudio, "get_audio_backend", lambda: "soundfile")
         yield replace(torchaudio, "set_audio_backend", lambda _backend: None)
+        for name in ("", ".no_backend", ".soundfile_backend", ".sox_io_backend"):
+            yield stand_in_module(f"torchaudio.backend{name}")
 
 
 def librosa_positional_rates() -> Patches:

@@ -1,6 +1,7 @@
 """Shims for what Lightning 1 and the torchmetrics of its day accepted."""
 
 import logging
+import warnings
 from types import SimpleNamespace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,13 +15,20 @@ from torchmetrics.classification import MultilabelF1Score, f_beta
 
 from desed_plugins.hosts.fixes import Patches, replace, wrap
 
+WITHOUT_EFFECT = (
+    *("flush_logs_every_n_steps", "progress_bar_refresh_rate", "weights_summary", "log_gpu_memory"),
+    *("amp_backend", "amp_level", "auto_select_gpus", "replace_sampler_ddp"),
+)
+"""Arguments of Lightning 1 that chose how to print, or which library computes the same on one device."""
+
 
 def trainer_arguments() -> Patches:
     """The Trainer's arguments of Lightning 1."""
     resume_from: WeakKeyDictionary[pl.Trainer, str | None] = WeakKeyDictionary()
 
     def init(original: Any, trainer: pl.Trainer, **arguments: Any) -> None:
-        arguments.pop("flush_logs_every_n_steps", None)
+        for name in WITHOUT_EFFECT:
+            arguments.pop(name, None)
         resume_from[trainer] = arguments.pop("resume_from_checkpoint", None)
         if "gpus" in arguments:
             arguments |= _devices(arguments.pop("gpus"), text_is_index="distributed_backend" in arguments)
@@ -43,6 +51,8 @@ def lightning_without_tips() -> Patches:
     """Lightning advertises its cloud services each time that a Trainer is made."""
     logger = logging.getLogger("pytorch_lightning.utilities.rank_zero")
     yield replace(logger, "filters", [*logger.filters, lambda record: "Tip: " not in record.getMessage()])
+    # And it warns of its own use of torch, about which a user can do nothing.
+    warnings.filterwarnings("ignore", ".*LeafSpec")
 
 
 def assignable_hparams() -> Patches:

@@ -18,8 +18,9 @@ from desed_plugins.data.split_names import SCORED
 from desed_plugins.data.splits import Split, left_out_of_training, read_splits
 from desed_plugins.errors import UserError, listed
 from desed_plugins.hosts.desed_task.layouts import WITH_MAESTRO, check_schedule, layout_of
-from desed_plugins.hosts.fixes import DONE, Fix, Patches
+from desed_plugins.hosts.fixes import DONE, DoesNotFit, Fix, Patches
 from desed_plugins.hosts.inputs import (
+    UNKNOWN_CLASSES,
     check_batch_sizes,
     check_clip_names,
     n_training_clips,
@@ -31,7 +32,8 @@ from desed_plugins.hosts.session import Session
 from desed_plugins.hosts.trial_data import for_trial
 from desed_plugins.settings import is_yaml, overlaid, read_yaml
 
-INPUT_FLAGS = ("conf_file", "resume_from_checkpoint", "test_from_checkpoint", "eval_from_checkpoint")
+CONFIG_FLAG = re.compile("(conf|config|cfg)(_file|_path)?")
+CHECKPOINT_FLAGS = ("resume_from_checkpoint", "test_from_checkpoint", "eval_from_checkpoint")
 OUTPUT_FLAG = re.compile("(log|save|exp|out|output|ckpt|checkpoint)_?(dir|path|folder|root)")
 
 
@@ -51,14 +53,15 @@ class Invocation:
     def of(cls, flags: argparse.Namespace, typed: set[str], code: str, session: Session) -> "Invocation":
         """Also points the flags' paths at what the user meant, and gives the script the config's classes."""
         typed_in = session.typed_in
-        for name in typed.intersection(INPUT_FLAGS):
+        config_flag = config_flag_in(flags) or ""
+        for name in typed & {config_flag, *CHECKPOINT_FLAGS}:
             setattr(flags, name, str(typed_path(name, getattr(flags, name), typed_in)))
         for name in filter(OUTPUT_FLAG.fullmatch, vars(flags)):
             if scratch := session.options.trial_folder:
                 setattr(flags, name, str(scratch / name))
             elif name in typed:
                 setattr(flags, name, str(typed_in / getattr(flags, name)))
-        config = overlaid(_defaults(flags), read_yaml(Path(flags.conf_file)))
+        config = overlaid(_defaults(flags), read_yaml(Path(getattr(flags, config_flag))))
         return cls(flags, typed, config, _install_classes(config), code, session)
 
     @property
@@ -113,6 +116,12 @@ class Invocation:
         return self.config.get(name) or {}
 
 
+def config_flag_in(flags: argparse.Namespace) -> str | None:
+    """The name of the one that gives the config, which is `conf_file` in the stock scripts."""
+    names = (name for name in vars(flags) if CONFIG_FLAG.fullmatch(name))
+    return next((it for it in names if it == "conf_file" or is_yaml(Path(str(getattr(flags, it))))), None)
+
+
 def cpu_without_gpu(run: Invocation) -> Patches:
     """There is no GPU, so the script runs on the CPU."""
     if run.flag("gpus") in (None, "0", 0) or torch.accelerator.is_available():
@@ -132,13 +141,14 @@ def seed_zero_seeds(run: Invocation) -> Patches:
 
 def checked_tables(run: Invocation) -> Patches:
     """Labels and audio are checked before any training, and tables are read however they were saved."""
-    if run.classes is not None:
-        splits = run.read_splits()
-        run.session.left_out_of_training = left_out_of_training(splits)
-        if run.session.options.trial_folder:
-            splits = for_trial(splits)
-        yield serve_tables(run.data, splits)
-        yield unlist_missing(glob, run.data, splits)
+    if run.classes is None:
+        raise DoesNotFit(UNKNOWN_CLASSES)
+    splits = run.read_splits()
+    run.session.left_out_of_training = left_out_of_training(splits)
+    if run.session.options.trial_folder:
+        splits = for_trial(splits)
+    yield serve_tables(run.data, splits)
+    yield unlist_missing(glob, run.data, splits)
 
 
 def evaluation_audio_resampled(run: Invocation) -> Patches:

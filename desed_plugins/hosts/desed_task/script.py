@@ -12,7 +12,12 @@ from desed_plugins.hosts.compat.packages import desed_only_for_downloads
 from desed_plugins.hosts.compat.shims import shimmed
 from desed_plugins.hosts.desed_task.dataset_repairs import DATASET_REPAIRS, dataset_modules
 from desed_plugins.hosts.desed_task.embeddings import EMBEDDING_REPAIRS, EMBEDDING_SHIMS
-from desed_plugins.hosts.desed_task.invocation import INVOCATION_REPAIRS, Invocation
+from desed_plugins.hosts.desed_task.invocation import (
+    INVOCATION_REPAIRS,
+    Invocation,
+    checked_tables,
+    config_flag_in,
+)
 from desed_plugins.hosts.desed_task.resampling import resample_what_is_missing
 from desed_plugins.hosts.desed_task.runs import LightningRuns
 from desed_plugins.hosts.desed_task.trainer_repairs import runs_kept_apart
@@ -33,7 +38,8 @@ def prepared(script: Path, root: Path, session: Session) -> Iterator[None]:
         def parse_args(original: Any, parser: ArgumentParser, args: Any = None, namespace: Any = None) -> Any:
             nonlocal is_invoked
             flags, rest = original(parser, args, copy(namespace))
-            if hasattr(flags, "conf_file") and not is_invoked:
+            if config_flag_in(flags) and not is_invoked:
+                del session.repairs.skipped[checked_tables.__name__]
                 is_invoked = True
                 # argparse gives no default to what the namespace already has, which shows what was typed.
                 given, _ = original(parser, args, Namespace(**dict.fromkeys(vars(flags))))
@@ -46,6 +52,7 @@ def prepared(script: Path, root: Path, session: Session) -> Iterator[None]:
         stack.enter_context(runs.attached())
         stack.enter_context(shimmed(session.shims))
         session.repairs.apply(stack, [offline_energy_tracking, whole_checkpoints, runs_kept_apart])
+        session.repairs.skipped[checked_tables.__name__] = "the script has no flag that names its config"
         if "desed" in imported_packages(script):
             session.shims.apply(stack, [desed_only_for_downloads])
         if (script.parent / "local" / "resample_folder.py").exists():

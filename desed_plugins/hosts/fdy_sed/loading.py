@@ -15,7 +15,7 @@ from desed_plugins.hosts.fdy_sed import config as configs
 from desed_plugins.hosts.fdy_sed.code import ScriptCode
 from desed_plugins.hosts.fdy_sed.flags import Flags
 from desed_plugins.hosts.fixes import Patches
-from desed_plugins.hosts.inputs import serve_tables, unlist_missing
+from desed_plugins.hosts.inputs import UNKNOWN_CLASSES, serve_tables, unlist_missing
 from desed_plugins.hosts.session import Session
 from desed_plugins.hosts.trial_data import for_trial
 from desed_plugins.settings import read_yaml
@@ -84,6 +84,8 @@ class ConfigLoading:
             session.left_out_of_training = left_out_of_training(self._splits)
             served = for_trial(self._splits) if scratch else self._splits
             session.repairs.apply(self._stack, [checked_tables], code, data_section(config), served)
+        else:
+            session.repairs.skipped[checked_tables.__name__] = UNKNOWN_CLASSES
         return config
 
     def _check_sizes(self, batch_sizes: list[int]) -> None:

@@ -17,7 +17,8 @@ from desed_plugins.hosts.fdy_sed.flags import Flags, add_flags
 from desed_plugins.hosts.fdy_sed.loading import ConfigLoading
 from desed_plugins.hosts.fdy_sed.outline import Outline
 from desed_plugins.hosts.fdy_sed.repairs import REPAIRS
-from desed_plugins.hosts.fdy_sed.series import SERIES_REPAIRS, Series
+from desed_plugins.hosts.fdy_sed.series import Series
+from desed_plugins.hosts.fdy_sed.series_repairs import SERIES_REPAIRS
 from desed_plugins.hosts.fixes import wrap
 from desed_plugins.hosts.namespaces import is_under
 from desed_plugins.hosts.saving import whole_checkpoints

@@ -10,7 +10,6 @@ from desed_plugins.core.pipeline import Pipeline, StepRunner
 from desed_plugins.core.record import RunRecord
 from desed_plugins.core.step import Progress
 from desed_plugins.hosts.script_host import ScriptHost
-from desed_plugins.hosts.step.items import Items, by_place
 from desed_plugins.hosts.step.seams import Seams
 from desed_plugins.hosts.step.survey import Survey
 from desed_plugins.messages import say
@@ -38,14 +37,9 @@ class PluggedStep:
             host.find_groups()
 
     def pass_over(self, collated: Any, progress: Progress, rehearse: Callable[[Any], Any]) -> None:
-        """In place of `around`, if no plugin `acts`. `predict` may still need to know the script's way."""
-        host, is_first, self._epoch = self._host, self._epoch is None, progress.epoch
-        if is_first and not host.has_stock_route():
-            # Without plugins, nothing may keep the script from running.
-            with suppress(Exception):
-                host.find_groups()
-                Survey(host, self._pipeline, rehearse, host.on_device(by_place(collated)))
-        StepRunner(self._pipeline, host, progress).count_activity()
+        """In place of `around`, if no plugin `acts`."""
+        self._surveyed(collated, progress.epoch, rehearse)
+        StepRunner(self._pipeline, self._host, progress).count_activity()
 
     @contextmanager
     def around(
@@ -55,10 +49,9 @@ class PluggedStep:
 
         `rehearse` runs that step on any batch. It `calls_backward` unless it returns its loss.
         """
-        host, items = self._host, self._host.on_device(by_place(collated))
-        real = items.popitem()[1] if host.has_domain_flags else None
+        host, (items, real) = self._host, self._host.items_of(collated)
         batch = host.batch_of(items, host.groups, real)
-        survey = self._surveyed(items, progress.epoch, rehearse)
+        survey = self._surveyed(collated, progress.epoch, rehearse)
         alignment = survey and survey.alignment
 
         runner = StepRunner(self._pipeline, host, progress, bool(survey and survey.edits_waveform))
@@ -76,20 +69,28 @@ class PluggedStep:
                 stack.enter_context(alignment.kept(stacked, seams.networks_have_run))
             yield host.layout.collated(items), stacked.batch, seams
 
-    def _surveyed(self, items: Items, epoch: int, rehearse: Callable[[Any], Any]) -> Survey | None:
+    def _surveyed(self, collated: Any, epoch: int, rehearse: Callable[[Any], Any]) -> Survey | None:
         host = self._host
-        if self._survey is None and self._pipeline.implements(*CLIP_HOOKS):
-            self._survey = survey = Survey(host, self._pipeline, rehearse, items)
-            notes = {
-                EMBEDDINGS_FOLLOW: host.layout.embeddings is not None,
-                FURTHER_FEATURES_FOLLOW: survey.has_further_features,
-            }
-            self._record.approximations = [note for note, applies in notes.items() if applies]
-            self._record.augmentations = survey.treatments
-            if survey.turns_mixup_off:
-                why = "it would misalign the views" if self.has_views else "a plugin mixes in its place"
-                say(f"The host's own mixup is off, because {why}.")
+        if self._epoch is None and self._pipeline.implements(*CLIP_HOOKS):
+            self._survey = Survey(host, self._pipeline, rehearse, host.items_of(collated)[0])
+            self._report(self._survey)
+        elif self._epoch is None and not host.has_stock_route():
+            # This is only for `predict`, and must not keep the script from running.
+            with suppress(Exception):
+                host.find_groups()
+                Survey(host, self._pipeline, rehearse, host.items_of(collated)[0])
         if self._survey and epoch != self._epoch:
             self._survey.start_epoch(epoch)
         self._epoch = epoch
         return self._survey
+
+    def _report(self, survey: Survey) -> None:
+        notes = {
+            EMBEDDINGS_FOLLOW: self._host.layout.embeddings is not None,
+            FURTHER_FEATURES_FOLLOW: survey.has_further_features,
+        }
+        self._record.approximations = [note for note, applies in notes.items() if applies]
+        self._record.augmentations = survey.treatments
+        if survey.turns_mixup_off:
+            why = "it would misalign the views" if self.has_views else "a plugin mixes in its place"
+            say(f"The host's own mixup is off, because {why}.")

@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
-from itertools import accumulate, combinations, count
+from itertools import accumulate, combinations, count, islice
 from typing import Any
 
 import numpy as np
@@ -109,6 +109,14 @@ class Rehearsal:
             with suppress(_Enough):
                 self._step(host.layout.collated(items))
         return passes
+
+    @property
+    def gives_probabilities(self) -> bool:
+        """Whether the first two outputs of each network that has answered lie from 0 to 1."""
+        answers = (islice(leaves(outputs), 2) for outputs in self._outputs.values())
+        return not any(
+            ((it < 0) | (it > 1)).any() for first in answers for it in first if isinstance(it, Tensor)
+        )
 
     def _answer(self, network: nn.Module, arguments: Arguments, shapes: Any) -> Any:
         """Only its form matters, so one pass serves every rehearsal."""

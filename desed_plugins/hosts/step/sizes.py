@@ -13,7 +13,7 @@ class GroupSizes:
     """Group masks are positional, so a step that keeps its old sizes would train wrongly without a sign."""
 
     def __init__(self, state: MutableMapping[str, Any], sizes: Sequence[int]) -> None:
-        self._places = list(places_of(state, sizes))
+        self._places = places_of(state, sizes)
         self._lists: list[_Watched] = []
 
     @contextmanager

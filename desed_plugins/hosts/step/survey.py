@@ -43,6 +43,11 @@ class Survey:
         for role, was_passed in {"front_end": passes.mels, "student": "student" in passes.inputs}.items():
             if not was_passed:
                 raise not_passed(host, role)
+        if not self._rehearsal.gives_probabilities:
+            raise UserError(
+                "The plugins need a network that returns probabilities, but the script's gives values "
+                f"outside 0 to 1, such as logits. {OWN_LOOP}"
+            )
         if self._has_views and any(len(it.spans) > 1 for it in self._augmenters.found.values()):
             # A function gets some of the groups, which a step cannot have picked without their sizes.
             self._rehearsal.sizes.check_read()
