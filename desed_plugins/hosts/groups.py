@@ -1,6 +1,6 @@
 """The groups of a script's training batches: their sizes, their labels, and which clips are recordings."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from itertools import chain, compress, islice
@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.utils.data import ConcatDataset, DataLoader, Dataset, Subset
 
 from desed_plugins.core.batch import Group, Supervision, lay_out
 from desed_plugins.data.clip_names import AUDIO_SUFFIXES
-from desed_plugins.hosts.description import GroupEntry, Place, undecided
+from desed_plugins.hosts.description import GroupEntry, undecided
 from desed_plugins.hosts.fixes import DONE, Patch, rebound
 from desed_plugins.ops.streams import borrowed_streams
 
@@ -60,7 +61,8 @@ class TrainingSet:
         # The script joins its sets in a way of its own.
         return cls([], listed)
 
-    def groups(self, labels: Place, told: Sequence[GroupEntry]) -> tuple[Group, ...]:
+    def groups(self, labels_of: Callable[[Any], Tensor], told: Sequence[GroupEntry]) -> tuple[Group, ...]:
+        """`labels_of` takes a dataset's item, and gives its (classes, frames)."""
         if told and len(told) != len(self.sizes):
             raise undecided(
                 f"A batch has {len(self.sizes)} groups, not {len(told)}. Which are they?", EXAMPLE
@@ -68,7 +70,7 @@ class TrainingSet:
         if not (told or self.parts):
             raise undecided("The training set is no ConcatDataset of groups. Which are they?", EXAMPLE)
         kinds = [Supervision(it.labels) for it in told] or [
-            _supervision(part, labels) or usual for part, usual in zip(self.parts, self.usual, strict=True)
+            _supervision(part, labels_of) or usual for part, usual in zip(self.parts, self.usual, strict=True)
         ]
         return lay_out(zip(kinds, self.sizes, strict=True))
 
@@ -85,7 +87,7 @@ class TrainingSet:
         shared = synthetic & {it for key, it in folders.items() if "strong" in key and "synth" not in key}
         strong = [it for it, group in zip(self.parts, groups, strict=False) if _is_strong(group)]
         sources = {id(it): it for part in strong for it, _ in _sources(part)}
-        homes = {key: _home(it) for key, it in sources.items()}
+        homes = {key: _nearest(_home(it), folders.values()) for key, it in sources.items()}
         last_in = {home: source for source, home in homes.items()}
 
         def is_real(source: Any) -> bool:
@@ -120,7 +122,7 @@ def read_clip(dataset: Any, index: int) -> Any:
 
 def source_in(dataset: Any, folder: Path) -> Any:
     """The part of `dataset` whose clips lie in `folder`, if it has one."""
-    return next((it for it, _ in _sources(dataset) if _home(it) == folder), None)
+    return next((it for it, _ in _sources(dataset) if _nearest(_home(it), [folder]) == folder), None)
 
 
 def with_domain_flags(loader: DataLoader[Any], real: Sequence[Sequence[bool]]) -> Patch:
@@ -158,11 +160,11 @@ def _is_strong(group: Group) -> bool:
     return group.supervision is Supervision.STRONG
 
 
-def _supervision(part: Any, place: Place) -> Supervision | None:
+def _supervision(part: Any, labels_of: Callable[[Any], Tensor]) -> Supervision | None:
     """None if no clip that is read has a label. The hosts put a weak clip's tags in frame 0."""
     n_tagged = 0
     for index in np.unique(np.linspace(0, len(part) - 1, N_CLIPS_READ, dtype=int)):
-        labels = torch.as_tensor(read_clip(part, int(index))[place])
+        labels = labels_of(read_clip(part, int(index)))
         if labels[:, 1:].any():
             return Supervision.STRONG
         if (n_tagged := n_tagged + bool(labels.any())) == 3:
@@ -180,6 +182,12 @@ def _sources(part: Any) -> Iterator[tuple[Any, int]]:
         yield from ((by_clip[int(index)], 1) for index in part.indices)
     else:
         yield part, len(part)
+
+
+def _nearest(home: Path | None, folders: Iterable[Path]) -> Path | None:
+    """The innermost of the folders that hold `home`, or else itself."""
+    holding = (it for it in folders if home and home.is_relative_to(it))
+    return max(holding, key=lambda it: len(it.parts), default=home)
 
 
 def _home(value: Any, depth: int = 3) -> Path | None:

@@ -16,6 +16,12 @@ from desed_plugins.ops.streams import borrowed_streams
 Members = Mapping[str, Any]
 """A LightningModule's attributes, or the dict that a loop is given."""
 MAX_DEPTH = 3
+STOCK_NAMES = {
+    "student": ("sed_student", "net"),
+    "teacher": ("sed_teacher", "ema_net"),
+    "front_end": ("mel_spec", "feat_ext"),
+}
+"""They settle what the parts themselves leave open."""
 
 
 def members_of(module: nn.Module) -> dict[str, Any]:
@@ -52,9 +58,11 @@ def find_networks(members: Members, told: Description) -> tuple[str, str | None]
     if not students:
         raise UserError(f"The script holds no network where the plugins look for one. {OWN_LOOP}")
     # Without an optimiser, a teacher whose weights are not detached looks trained. It is made second.
+    students = _stock("student", students)
     if len(students) > 1 and (optimised or students[1:] != twins(students[0])):
         raise undecided(f"Which of {', '.join(students)} is the student?", f"student: {students[0]}")
-    teachers = [told.teacher] if told.teacher else twins(students[0])
+    teachers = [told.teacher] if told.teacher else _stock("teacher", twins(students[0]))
+    teachers = teachers or [name for name in layers if name in STOCK_NAMES["teacher"]]
     if len(teachers) > 1:
         raise undecided(f"Which of {', '.join(teachers)} is the teacher?", f"teacher: {teachers[0]}")
     return students[0], next(iter(teachers), None)
@@ -71,7 +79,11 @@ def find_front_ends(
             parts = reversed(list(member.modules()))
             if mel := next((it for it in parts if _makes_mel(it, geometry)), None):
                 found[name] = mel
-    return found
+            elif name in STOCK_NAMES["front_end"]:
+                found[name] = member
+    return (
+        found if told.front_end else {name: found[name] for name in _stock("front_end", list(found))} | found
+    )
 
 
 def find_optimiser(members: Members) -> torch.optim.Optimizer | None:
@@ -107,6 +119,10 @@ def _places_of(holder: MutableMapping[Any, Any], sizes: list[int], depth: int) -
                 yield holder, key
         elif depth and isinstance(value, MutableMapping):
             yield from _places_of(value, sizes, depth - 1)
+
+
+def _stock(role: str, names: list[str]) -> list[str]:
+    return [name for name in names if name in STOCK_NAMES[role]] or names
 
 
 def _first(value: Any, fits: Callable[[Any], bool], depth: int = MAX_DEPTH) -> Any:

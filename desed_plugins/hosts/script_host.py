@@ -114,11 +114,9 @@ class ScriptHost(Host, ABC):
         """Reads a few clips of each. A host that only tests has no need to."""
         loader, told = self.training_loader(), self._options.description
         has_embeddings = bool(self.config.get("net", {}).get("use_embeddings"))
-        self.layout = BatchLayout.of(
-            loader.dataset, self.geometry, len(self.classes), has_embeddings, told.batch
-        )
+        self.layout = BatchLayout.of(loader, self.geometry, len(self.classes), has_embeddings, told.batch)
         clips = TrainingSet.of(loader, self.config["training"].get("batch_size", ()))
-        self.groups = clips.groups(self.layout.labels, told.groups)
+        self.groups = clips.groups(lambda clip: loader.collate_fn([clip])[self.layout.labels][0], told.groups)
         self.real_clips = clips.real_clips(self.groups, self.config["data"], told.groups)
 
     def batch_of(self, items: Items, groups: Sequence[Group], real: Tensor | None = None) -> Batch:

@@ -119,6 +119,59 @@ def test_an_extra_loss_reaches_a_step_that_calls_backward_itself(fork):
     torch.testing.assert_close(by_hand[0]["gradients"], returned[0]["gradients"])
 
 
+def test_batches_may_be_dicts_from_a_loader_that_is_given_to_fit(fork):
+    fork.edit(
+        "return [audio, coarse, labels, *further]", "return dict(a=audio, c=coarse, y=labels, z=further[-1])"
+    )
+    fork.edit("audio, coarse, labels, _ = batch", "audio, coarse, labels, _ = batch.values()")
+    fork.edit("self.front(batch[0]), batch[1]", "self.front(batch['a']), batch['c']")
+    fork.edit("def train_dataloader", "def loader")
+    fork.edit("trainer.fit(task)", "trainer.fit(task, task.loader())")
+    assert fork.run("--plugins", "copies,alike").output.count("views are alike") == 4
+
+
+def test_real_clips_are_known_in_a_group_that_has_synthetic_ones_too(fork):
+    """Wherever they lie, and whichever come first."""
+    fork.change(training={"batch_size": [6, 2, 2]})
+    fork.edit(
+        "        self.codes =",
+        "        self.groups[:2] = [ConcatDataset(self.groups[1::-1])]\n        self.codes =",
+    )
+    fork.edit("n_real, n_synthetic, n_weak, _ =", "n_real, (n_synthetic, n_weak, _) = 0,")
+    fork.edit('read_splits(settings["data"]', 'read_splits(settings["data"] | OWN')
+    own = {key: fork.config["data"].pop(key) for key in list(fork.config["data"]) if key.startswith("strong")}
+    fork.edit("class CRNN", f"OWN = {own}\n\n\nclass CRNN")
+    flags = [
+        line.split()[1]
+        for line in fork.run("--plugins", "reporter").output.splitlines()
+        if "reporter R" in line or "reporter S" in line
+    ]
+    assert sorted("".join(it[:6] for it in flags)) == [*"R" * 4, *"S" * 8]
+
+
+def test_a_mask_that_is_told_its_rows_is_still_applied(fork):
+    fork.edit(
+        "def blend",
+        "def blank_rows(features, labels, rows, pooling):\n"
+        "    features[rows, : 4 * pooling] = labels[rows, :, :4] = 0\n"
+        "    return features, labels\n\n\ndef blend",
+    )
+    fork.edit(
+        "audio, labels = roll_each(audio, labels, 2 * hop)",
+        "audio, labels = blank_rows(audio, labels, torch.arange(len(audio)) < strong.stop, 2 * hop)",
+    )
+    for _, coarse in network_inputs(fork, "--plugins", "copies")[0]:
+        assert (coarse[..., :5].flatten(1).amax(1) == 0).tolist() == [True] * 12 + [False] * 12
+
+
+def test_a_rehearsal_leaves_no_trace_in_a_step_that_first_moves_its_teacher(fork):
+    update = "[it.data.mul_(0.5) for it in self.mentor.parameters()]; self.adam.param_groups[0]['lr'] /= 2"
+    fork.edit("audio, coarse, labels, _ = batch", f"audio, coarse, labels, _ = batch; {update}")
+    # It finds no background, so only its rehearsals could make a difference.
+    idle = fork.run("--plugins", "bds", "--set", "bds.threshold=1e-9").steps
+    torch.testing.assert_close(idle[-1]["weights"], fork.run().steps[-1]["weights"], atol=0, rtol=0)
+
+
 def test_an_inline_mixup_is_off(fork):
     inline = "partners = torch.randperm(len(audio))\n        audio = (audio + audio[partners]) / 2\n        "
     fork.edit(MELS, inline + MELS)

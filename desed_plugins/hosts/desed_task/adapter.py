@@ -18,7 +18,7 @@ class DesedTask(Adapter):
         "a script like DESED_task's train_sed.py, which gives a pytorch_lightning Trainer a module with a "
         "student, a mel front end and the baseline's config"
     )
-    # The lowest, since it takes any script with a Trainer and checks the rest only when that runs.
+    # The lowest, since it takes any script with Lightning and checks the rest only when that runs.
     priority = -20
     takes_trials = True
     tested_commits: ClassVar = {
@@ -47,7 +47,7 @@ class DesedTask(Adapter):
         return HOSTS_EXTRA if self.clone else ()
 
     def recognises(self) -> bool:
-        return checkout.uses_lightning_trainer(self.script)
+        return "pytorch_lightning" in checkout.imported_packages(self.script)
 
     def prepared(self, session: "Session") -> AbstractContextManager[None]:
         from desed_plugins.hosts.desed_task.script import prepared

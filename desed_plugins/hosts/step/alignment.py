@@ -5,8 +5,9 @@ The calls that a step makes are thus carried out in the next one. Mixup is off. 
 layer of views at a time.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -26,27 +27,36 @@ KEPT_ALIGNED = (
 )
 
 
+@dataclass(frozen=True)
+class _Movement:
+    """A call of a shift or a mask, which is yet to be carried out."""
+
+    call: Call
+    behaviour: Behaviour
+    first_rows: Mapping[int, int]
+    """Where each of the groups that it was given began in its arguments."""
+
+
 class Alignment:
     def __init__(self, augmenters: Augmenters, hop_length: int, effects: Sequence[Effect]) -> None:
         """Only the functions with these `effects` are touched."""
         self._augmenters, self._hop_length, self._effects = augmenters, hop_length, effects
-        self._movements: list[tuple[Call, Behaviour, range]] = []
+        self._movements: list[_Movement] = []
 
     def move_originals(self, batch: Batch) -> None:
         """Call the script's functions on the waveform, folded so that a hop stands for a mel frame."""
         n_hops = batch.audio.shape[1] // self._hop_length
         frames = batch.audio[:, : n_hops * self._hop_length].unflatten(1, (n_hops, self._hop_length)).mT
-        for call, behaviour, span in self._movements:
-            groups = [batch.groups[n] for n in span]
+        for movement in self._movements:
+            call, groups = movement.call, [batch.groups[n] for n in movement.first_rows]
             rows, labels = slice(groups[0].start, groups[-1].rows.stop), batch.labels.clone()
             fields = {Role.AUDIO: batch.audio, Role.MEL: frames, Role.LABELS: labels}
             fields |= {} if batch.embeddings is None else {Role.EMBEDDINGS: batch.embeddings}
             own = {key: fields[role][rows] for key, role in call.roles.items() if role in fields}
-            # Whatever else it moves is made of the audio again.
-            blank = {
-                key: it.new_zeros(rows.stop - rows.start, *it.shape[1:]) for key, it in call.per_clip.items()
-            }
-            moved = behaviour.results(call, blank | {key: it.clone() for key, it in own.items()})
+            # A further argument with a row for each clip is a group's mask, or is made of the audio again.
+            like = [row for n, row in movement.first_rows.items() for _ in range(batch.groups[n].size)]
+            further = {key: it[like] for key, it in call.per_clip.items() if key not in own}
+            moved = movement.behaviour.results(call, further | {key: it.clone() for key, it in own.items()})
             for key in reversed(own):
                 own[key].copy_(moved[key])
             # Weak tags stay in frame 0.
@@ -96,7 +106,8 @@ class Alignment:
                 f"The script's {call.name}() shifts or masks {call.n_rows} clips, and the plugins cannot "
                 "tell which. To keep views aligned, they need it to get the same whole groups at each call."
             )
-        self._movements.append((call, behaviour, spans[0]))
+        first_rows = {n: rows.start for n, rows in zip(spans[0], _layers(stacked, spans[0])[0], strict=True)}
+        self._movements.append(_Movement(call, behaviour, first_rows))
         return behaviour.unchanged(call)
 
 

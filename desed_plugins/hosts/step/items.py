@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader
 
 from desed_plugins.core.batch import Batch, Geometry
 from desed_plugins.core.stacking import StackedBatch
@@ -39,15 +40,19 @@ class BatchLayout:
 
     @classmethod
     def of(
-        cls, dataset: Any, geometry: Geometry, n_classes: int, has_embeddings: bool, told: BatchPlaces
+        cls,
+        loader: DataLoader[Any],
+        geometry: Geometry,
+        n_classes: int,
+        has_embeddings: bool,
+        told: BatchPlaces,
     ) -> "BatchLayout":
         with Recorder() as recorder:
-            clip = read_clip(dataset, 0)
-        items = by_place(clip)
+            items = by_place(collated := loader.collate_fn([read_clip(loader.dataset, 0)]))
+            tensors = {at: it[0] for at, it in items.items() if isinstance(it, Tensor) and it.ndim > 1}
         for key, place in told:
             if place is not None and place not in items:
                 raise UserError(f"{FILE_NAME}: batch.{key} is {place!r}, but a batch has {list(items)}.")
-        tensors = {at: torch.as_tensor(it) for at, it in items.items() if getattr(it, "ndim", 0)}
         floats = {at: it for at, it in tensors.items() if it.is_floating_point()}
 
         def shaped(key: str, *shape: int) -> list[Place]:
@@ -88,7 +93,7 @@ class BatchLayout:
             unknown=[
                 at for at in rest if others[at].ndim > 1 or others[at].numel() >= geometry.n_samples / 4
             ],
-            is_mapping=isinstance(clip, Mapping),
+            is_mapping=isinstance(collated, Mapping),
         )
 
     @property

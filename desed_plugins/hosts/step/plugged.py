@@ -10,6 +10,7 @@ from desed_plugins.core.pipeline import Pipeline, StepRunner
 from desed_plugins.core.record import RunRecord
 from desed_plugins.core.step import Progress
 from desed_plugins.hosts.script_host import ScriptHost
+from desed_plugins.hosts.step.rehearsal import training_state_kept
 from desed_plugins.hosts.step.seams import Seams
 from desed_plugins.hosts.step.survey import Survey
 from desed_plugins.messages import say
@@ -70,19 +71,26 @@ class PluggedStep:
             yield host.layout.collated(items), stacked.batch, seams
 
     def _surveyed(self, collated: Any, epoch: int, rehearse: Callable[[Any], Any]) -> Survey | None:
+        if epoch != self._epoch and (self._epoch is None or self._survey):
+            with training_state_kept(self._host):
+                if self._epoch is None:
+                    self._survey = self._first_survey(collated, rehearse)
+                if self._survey:
+                    self._survey.start_epoch(epoch)
+        self._epoch = epoch
+        return self._survey
+
+    def _first_survey(self, collated: Any, rehearse: Callable[[Any], Any]) -> Survey | None:
         host = self._host
-        if self._epoch is None and self._pipeline.implements(*CLIP_HOOKS):
-            self._survey = Survey(host, self._pipeline, rehearse, host.items_of(collated)[0])
-            self._report(self._survey)
-        elif self._epoch is None and not host.has_stock_route():
+        if self._pipeline.implements(*CLIP_HOOKS):
+            self._report(survey := Survey(host, self._pipeline, rehearse, host.items_of(collated)[0]))
+            return survey
+        if not host.has_stock_route():
             # This is only for `predict`, and must not keep the script from running.
             with suppress(Exception):
                 host.find_groups()
                 Survey(host, self._pipeline, rehearse, host.items_of(collated)[0])
-        if self._survey and epoch != self._epoch:
-            self._survey.start_epoch(epoch)
-        self._epoch = epoch
-        return self._survey
+        return None
 
     def _report(self, survey: Survey) -> None:
         notes = {

@@ -132,7 +132,6 @@ class Rehearsal:
             raise _Enough
 
         state, before = self.host.state, dict(self.host.state)
-        buffers = [(it, it.clone()) for module in self.host.modules for it in module.buffers()]
         try:
             with (
                 seeded_streams(seed),
@@ -145,10 +144,26 @@ class Rehearsal:
             for key in state.keys() - before.keys():
                 del state[key]
             state.update(before)
-            with torch.no_grad():
-                for buffer, values in buffers:
-                    buffer.copy_(values)
             torch.clear_autocast_cache()
+
+
+@contextmanager
+def training_state_kept(host: ScriptHost) -> Iterator[None]:
+    """Around rehearsals. A step may begin by moving its teacher or its schedule on."""
+    tensors = [it for module in host.modules for it in module.buffers()]
+    tensors += [] if host.teacher is None else host.teacher.parameters()
+    settings = [
+        *([vars(host.warmup)] if host.warmup else ()),
+        *(host.optimiser.param_groups if host.optimiser else ()),
+    ]
+    values, entries = [it.detach().clone() for it in tensors], list(map(dict, settings))
+    try:
+        yield
+    finally:
+        for tensor, value in zip(tensors, values, strict=True):
+            tensor.detach().copy_(value)
+        for setting, before in zip(settings, entries, strict=True):
+            setting.update(before)
 
 
 def distinct_sizes(n_groups: int) -> list[int]:
