@@ -77,7 +77,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except (yaml.YAMLError, ValueError) as error:
         raise UserError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(content, dict):
-        raise UserError(f"{path} should hold sections such as `training:` and `data:`.")
+        raise UserError(f"{path} should hold `key: value` lines, or sections of them.")
     return content
 
 
