@@ -103,7 +103,6 @@ def test_a_shift_that_the_user_took_out_stays_out(loop):
             'train_cfg["feat_ext"].forward(wavs)',
             "did not pass the whole batch",
         ),
-        ("loss_total.backward()", 'torch.amp.GradScaler("cpu").scale(loss_total).backward()', "GradScaler"),
     ],
 )
 def test_an_edit_that_would_train_wrongly_is_refused(old, new, message, loop):
@@ -112,3 +111,14 @@ def test_an_edit_that_would_train_wrongly_is_refused(old, new, message, loop):
     assert old in source[start:]
     loop.script.write_text(source[:start] + source[start:].replace(old, new, 1))
     assert message in loop.run("--plugins", "rct", expect=2).output
+
+
+@pytest.mark.parametrize("scaled", ["{} / 4", 'torch.amp.GradScaler("cpu", 64).scale(0.5 * {})'])
+def test_a_factor_on_the_whole_loss_is_on_the_plugins_losses_too(scaled, loop):
+    loop.change(training={"n_epochs": 1})
+    loop.edit("loss_total.backward()", f"({scaled.format('loss_total')}).backward()")
+    plugged = loop.run("--plugins", "copies,loudness").steps
+    by_hand = "(loss_total + 3 * strong_pred_stud.square().mean() + weak_pred_stud.mean())"
+    loop.edit(scaled.format("loss_total"), scaled.format(by_hand))
+    expected = loop.run("--plugins", "copies").steps
+    torch.testing.assert_close(plugged[0]["gradients"], expected[0]["gradients"], atol=1e-5, rtol=1e-4)

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import Node
 
 from desed_plugins.core.batch import Batch
 from desed_plugins.core.pipeline import StepRunner
@@ -27,6 +28,7 @@ class Seams:
         self._student: Predictions | None = None
         self._teacher: Predictions | None = None
         self._losses: dict[str, Tensor] | None = None
+        self._loss_factor: Tensor | float = 1.0
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -40,7 +42,7 @@ class Seams:
             if self._soft_tags:
                 stack.enter_context(self._soft_tags)
             if self._carries_losses:
-                stack.enter_context(wrap(torch.amp.GradScaler, "scale", _refuse_scaling))
+                stack.enter_context(wrap(torch.autograd, "backward", self._backward))
             yield
 
     def networks_have_run(self) -> bool:
@@ -90,6 +92,16 @@ class Seams:
             )
         return Predictions(*found) if len(found[0]) == len(labels) else None
 
+    def _backward(self, original: Any, loss: Any, *args: Any, **kwargs: Any) -> None:
+        """A factor on the script's whole loss, of a GradScaler or for accumulation, is the plugins' too."""
+
+        def note_factor(gradients: Sequence[Tensor]) -> None:
+            self._loss_factor = gradients[0]
+
+        if self._losses is None and (node := _unscaled(loss)):
+            node.register_prehook(note_factor)
+        original(loss, *args, **kwargs)
+
     def _extra_gradients(self) -> list[Tensor | None]:
         """Of the plugins' losses, by the student's frame and clip predictions."""
         if self._losses is not None:
@@ -99,7 +111,7 @@ class Seams:
         leaves = [scores.detach().requires_grad_() for scores in (student.frames, student.clips)]
         with torch.enable_grad():
             self._losses = self._runner.finish(Predictions(*leaves), teacher)
-            extra = sum(self._losses.values())
+            extra = sum(self._losses.values()) * self._loss_factor
         if isinstance(extra, Tensor) and extra.requires_grad:
             # A loss may also reach into the network, through which the script's own has yet to go.
             extra.backward(retain_graph=True)
@@ -129,9 +141,12 @@ class _Carrying(torch.autograd.Function):
         return None, *(hosts if extra is None else hosts + extra for hosts, extra in pairs)
 
 
-def _refuse_scaling(original: Any, scaler: torch.amp.GradScaler, loss: Tensor) -> Any:
-    if scaler.is_enabled():
-        raise UserError(
-            "The script scales its loss with a GradScaler, which would leave the plugins' losses out."
-        )
-    return original(scaler, loss)
+def _unscaled(loss: Any) -> Node | None:
+    """What computed the loss before it was multiplied or divided by constants, if it was."""
+    node = last = getattr(loss, "grad_fn", None)
+    while node and node.name().startswith(("MulBackward", "DivBackward")):
+        factors = [it for it, _ in node.next_functions if it is not None]
+        if len(factors) > 1:
+            break
+        node = factors[0]
+    return None if node is last else node
