@@ -158,7 +158,10 @@ def test_soft_tags_and_the_teachers_targets_give_the_gradients_of_an_explicit_su
     extra = f"30 * ({student} - {teacher}.flip(0)).square().mean() + {network}.dense.weight.square().sum()"
     host.edit(f"({tags} > 0).float()", tags)
     host.edit(end, new_end.format(extra))
-    host.change(training={"mixup_type" if host.is_loop else "mixup": None})
+    # FDY-SED then still draws whether to mix, as it does when the plugins turn its mixup off.
+    host.change(
+        training={"mixup_rate": 0} if name == "FDY-SED" else {"mixup_type" if host.is_loop else "mixup": None}
+    )
     by_hand = host.run("--plugins", "distinct_tags,strong_aug,bi_bds", *flags).steps
 
     assert len(plugged[0]["inputs"]) == (10 if name == "2024 pretrained" else 6)

@@ -32,6 +32,8 @@ Audio-WestlakeU/ATST-SED:
   network: desed_task/nnet/CRNN_e2e.py
   pretrained: {module: desed_task.nnet.atst.audio_transformer, name: FrameASTModel, prefix: encoder.encoder.}
   changes:
+    # Its second front end cuts off 80 dB under the batch's peak, so only a clip alone is like one in `predict`.
+    training: {batch_size_val: 1}
     ultra: {atst_init: "{folder}/pretrained.ckpt"}
     data: {strong_val_tsv: "{data[strong_tsv]}", strong_val_dur: "{folder}/strong_durations.tsv"}
 frednam93/FilterAugSED:

@@ -19,8 +19,8 @@ from desed_plugins.hosts.step.alignment import KEPT_ALIGNED, Alignment
 from desed_plugins.hosts.step.behaviour import same_events
 from desed_plugins.hosts.step.rehearsal import Passes, Rehearsal
 
-MAX_LEAK = 0.15
-"""Of the change in the other rows. A scaler's batch statistics pass on a little."""
+MAX_LEAK = 0.05
+"""Of the change in the other rows."""
 MIN_MATCH, MIN_SHARE_OF_BEST = 0.6, 0.9
 
 
@@ -41,7 +41,7 @@ class StepCheck:
         for role in one.inputs.keys() & other.inputs.keys():
             pairs = zip(one.tensors(role), other.tensors(role), strict=True)
             changes = [
-                (b - a).detach().float().cpu()
+                (a.detach().float().cpu(), (b - a).detach().float().cpu())
                 for a, b in pairs
                 if a.ndim > 1 and len(a) == n_rows and not torch.equal(a, b)
             ]
@@ -50,10 +50,10 @@ class StepCheck:
                     f"The script's {role} does not hear the audio that the plugins edit: its input stayed "
                     "the same when the batch's audio was changed."
                 )
-            if self._alignment and any(_leak(it, changed) > MAX_LEAK for it in changes):
+            if self._alignment and any(_leak(*it, changed) > MAX_LEAK for it in changes):
                 self._refuse_mixing(role, one, self._passes(sizes, seed, None)[0])
             if self._has_views:
-                self._check_times(role, [it[changed] for it in changes], expected)
+                self._check_times(role, [it[changed] for _, it in changes], expected)
 
     def _passes(self, sizes: Sequence[int], seed: int, inverted: Tensor | None) -> tuple[Passes, Tensor]:
         """And the mel of the clips that the step was given."""
@@ -94,16 +94,25 @@ class StepCheck:
             )
 
 
-def _leak(change: Tensor, changed: Tensor) -> float:
-    """How much the other rows changed, beside those that should have."""
-    by_row = change.flatten(1).std(dim=1)
-    return float(by_row[~changed].max() / by_row[changed].max()) if not changed.all() else 0.0
+def _leak(before: Tensor, change: Tensor, changed: Tensor) -> float:
+    """How much the other rows changed, beside those that should have.
+
+    A scaler's batch statistics give each band another gain and offset, which does not count.
+    """
+    if changed.all():
+        return 0.0
+    time = max(range(1, change.ndim), key=lambda axis: float(_over_time(change[changed], axis).std()))
+    own, rest = (it[~changed] - it[~changed].mean(time, keepdim=True) for it in (before, change))
+    gain = (own * rest).sum(time, keepdim=True) / own.square().sum(time, keepdim=True).clamp(min=1e-12)
+    return float(
+        (rest - gain * own).flatten(1).std(dim=1).max() / change[changed].flatten(1).std(dim=1).max()
+    )
 
 
-def _over_time(values: Tensor, axis: int, n_frames: int) -> Tensor:
+def _over_time(values: Tensor, axis: int, n_frames: int | None = None) -> Tensor:
     """(clips, frames) with mean 0, if `axis` is time."""
     course = values.movedim(axis, -1).reshape(len(values), -1, values.shape[axis]).mean(1, keepdim=True)
-    course = interpolate(course, n_frames, mode="area")[:, 0]
+    course = interpolate(course, n_frames or values.shape[axis], mode="area")[:, 0]
     return course - course.mean(-1, keepdim=True)
 
 
