@@ -204,6 +204,19 @@ def test_any_other_movement_is_refused_before_the_first_step(added, message, for
     assert (message in refused.output, refused.steps) == (True, [])
 
 
+def test_a_scaler_that_hangs_on_the_other_clips_is_not_taken_for_mixing(fork):
+    fork.edit(
+        "class Hiss",
+        "def by_start(mel):\n    return mel / mel[..., :4].mean((0, 2), keepdim=True)\n\n\nclass Hiss",
+    )
+    fork.edit(
+        "self.pupil(*self.inputs(noisy, coarse))",
+        "self.pupil(by_start(noisy), self.inputs(noisy, coarse)[1])",
+    )
+    fork.run("--plugins", "rct")
+    assert "a batch of its own" in record_in(fork.results())["augmentations"]["by_start"]
+
+
 def test_a_network_that_returns_logits_is_refused(fork):
     fork.edit("[:, None, None], clips", "[:, None, None] - 1, clips")
     assert "such as logits" in fork.run("--plugins", "bds", expect=2).output
