@@ -201,7 +201,8 @@ def test_any_other_movement_is_refused_before_the_first_step(added, message, for
         "def reverse(features, labels):\n    return features.flip(-1), labels.flip(-1)\n\n\nclass Hiss",
     )
     refused = fork.run("--plugins", "rct", expect=2)
-    assert (message in refused.output, refused.steps) == (True, [])
+    assert message in refused.output
+    assert refused.steps == []
 
 
 def test_a_scaler_that_hangs_on_the_other_clips_is_not_taken_for_mixing(fork):

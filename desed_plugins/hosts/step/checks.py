@@ -38,18 +38,8 @@ class StepCheck:
         changed = torch.randperm(n_rows, generator=torch.Generator().manual_seed(seed)) < (n_rows + 1) // 2
         (one, mel), (other, other_mel) = (self._passes(sizes, seed, it) for it in (None, changed))
         expected = _over_time(((other_mel + 1e-5) / (mel + 1e-5)).log(), -1, mel.shape[-1])[changed]
-        for role in one.inputs.keys() & other.inputs.keys():
-            pairs = zip(one.tensors(role), other.tensors(role), strict=True)
-            changes = [
-                (a.detach().float().cpu(), (b - a).detach().float().cpu())
-                for a, b in pairs
-                if a.ndim > 1 and len(a) == n_rows and not torch.equal(a, b)
-            ]
-            if not changes:
-                raise UserError(
-                    f"The script's {role} does not hear the audio that the plugins edit: its input stayed "
-                    "the same when the batch's audio was changed."
-                )
+        by_role = {role: _changes(one, other, role, n_rows) for role in one.inputs if role in other.inputs}
+        for role, changes in by_role.items():
             if self._alignment and any(_leak(*it, changed) > MAX_LEAK for it in changes):
                 self._refuse_mixing(role, one, self._passes(sizes, seed, None)[0])
             if self._has_views:
@@ -92,6 +82,21 @@ class StepCheck:
             raise Misaligned(
                 f"The script's step moves frames in time before the {role} hears them. {KEPT_ALIGNED}"
             )
+
+
+def _changes(one: Passes, other: Passes, role: str, n_rows: int) -> list[tuple[Tensor, Tensor]]:
+    """Each of a network's inputs that differs between the passes: what it was, and what it gained."""
+    changes = [
+        (a.detach().float().cpu(), (b - a).detach().float().cpu())
+        for a, b in zip(one.tensors(role), other.tensors(role), strict=True)
+        if a.ndim > 1 and len(a) == n_rows and not torch.equal(a, b)
+    ]
+    if not changes:
+        raise UserError(
+            f"The script's {role} does not hear the audio that the plugins edit: its input stayed "
+            "the same when the batch's audio was changed."
+        )
+    return changes
 
 
 def _leak(before: Tensor, change: Tensor, changed: Tensor) -> float:
